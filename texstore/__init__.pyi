@@ -1,0 +1,16 @@
+from .arrays import describe as describe
+from .dashboards import dashboard as dashboard
+from .dataset import Dataset as Dataset
+from .descriptors import descriptor as descriptor
+from .errors import DamageError as DamageError
+from .errors import InputError as InputError
+from .errors import StoreError as StoreError
+from .errors import TexstoreError as TexstoreError
+from .errors import TexstoreWarning as TexstoreWarning
+from .errors import UsageError as UsageError
+from .experiments import reproduce as reproduce
+from .maps import texture_map as texture_map
+from .store import Store as Store
+from .store import open as open
+from .transformer import TextureFeatures as TextureFeatures
+from .version import __version__ as __version__

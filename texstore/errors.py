@@ -1,0 +1,43 @@
+"""The errors that users see. Each says what was wrong, in which file, and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TexstoreError(Exception):
+    """A job failed for a reason that its message explains. The command line exits with status 1."""
+
+
+class UsageError(TexstoreError, ValueError):
+    """A wrong argument, such as a misspelt descriptor. The command line exits with status 2."""
+
+
+class InputError(TexstoreError, ValueError):
+    """An image, mask, folder or label table cannot be used."""
+
+
+class StoreError(TexstoreError):
+    """The store cannot be reached, read or written."""
+
+
+class DamageError(StoreError):
+    """A file of the store is missing, or is not what was written."""
+
+
+class TexstoreWarning(UserWarning):
+    """Something was left out or adjusted, and the result is right for what remains."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choices nearest to a wrong word, or all of them when none is near."""
+    choices = list(choices)
+    if near := get_close_matches(word.lower(), choices):
+        return f"Did you mean {' or '.join(near)}?"
+    return f"Choose from: {listing(choices, most=40)}."
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    """Names for a message: the first few, and a count of the rest."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
