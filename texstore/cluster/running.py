@@ -1,0 +1,94 @@
+"""Computing Dask collections, and telling a watcher how far they are."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.system import CPU_COUNT
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Watcher = Callable[[str, int, int], None]
+"""Called with a job's label, its finished tasks and all its tasks."""
+
+_watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda label, done, total: None)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Report the progress of the jobs that this thread starts inside the block."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def active_client() -> "Client | None":
+    # Without the import there can be no client, and the import takes longer than many jobs.
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        client: Client = sys.modules["distributed"].get_client()
+    except ValueError:
+        return None
+    return client
+
+
+def worker_count() -> int:
+    """How many tasks can run at once."""
+    client = active_client()
+    return max(1, sum(client.nthreads().values())) if client else CPU_COUNT
+
+
+def compute(*collections: Any, label: str, **local_options: Any) -> tuple[Any, ...]:
+    """Like `dask.compute`, with progress. `local_options` apply only where there is no client."""
+    watcher = _watcher.get()
+    if client := active_client():
+        return _compute_on(client, collections, lambda done, total: watcher(label, done, total))
+
+    def finished(key: object, result: object, graph: object, state: dict[str, Any], worker: object) -> None:
+        done = len(state["finished"])
+        watcher(label, done, done + len(state["ready"]) + len(state["waiting"]) + len(state["running"]))
+
+    results: tuple[Any, ...] = dask.compute(
+        *collections, callbacks=[(None, None, None, finished, None)], **local_options
+    )
+    return results
+
+
+def _compute_on(client: "Client", collections: Sequence[Any], report: Callable[[int, int], None]) -> Any:
+    from distributed import as_completed, futures_of
+
+    running = dask.persist(*collections)
+    futures = futures_of(running)
+    for done, future in enumerate(as_completed(futures), start=1):
+        if future.status == "error":
+            client.cancel([other for other in futures if other is not future])
+            future.result()
+        report(done, len(futures))
+    return dask.compute(*running)
+
+
+def run_each(task: Callable[[Item], Result], items: Sequence[Item], *, label: str) -> list[Result]:
+    """`[task(item) for item in items]`, as one `map_blocks` task an item."""
+    if not items:
+        return []
+    boxes = da.from_array(np.fromiter(items, object, len(items)), chunks=1, name=False, inline_array=True)
+    # Tasks write to the store, so each call gets keys of its own and never a past call's results.
+    name = f"{label.split()[0].lower()}-{boxes.name.rpartition('-')[2]}"
+    blocks = boxes.map_blocks(_run_boxed, task, name=name, meta=np.empty(0, object))
+    return list(compute(blocks, label=label)[0])
+
+
+def _run_boxed(box: np.ndarray, task: Callable[[Any], Any]) -> np.ndarray:
+    return np.fromiter([task(box[0])], object, 1)
