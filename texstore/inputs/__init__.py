@@ -1,0 +1,25 @@
+"""Users' files, turned into pixels and labels. Nothing here builds a Dask graph or knows of stores."""
+
+from .discovery import Found, discover
+from .labels import Labelling, label_images
+from .masks import find_masks
+from .reading import Page, Survey, read, read_pages, survey
+from .rule import READING_REVISION, Reading, from_array
+from .stored import Picture
+
+__all__ = [
+    "READING_REVISION",
+    "Found",
+    "Labelling",
+    "Page",
+    "Picture",
+    "Reading",
+    "Survey",
+    "discover",
+    "find_masks",
+    "from_array",
+    "label_images",
+    "read",
+    "read_pages",
+    "survey",
+]

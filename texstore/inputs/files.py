@@ -1,0 +1,157 @@
+"""The bytes of one file, on disk or on S3."""
+
+import io
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from ..errors import InputError
+
+_HEAD_BYTES = 1 << 18  # most snapshots arrive whole with the first read
+_STREAM_BYTES = 1 << 23
+
+Span = tuple[int, int]
+"""The offset and the length of some bytes."""
+
+
+def is_s3(location: str) -> bool:
+    return location.startswith("s3://")
+
+
+def printable(name: str) -> str:
+    r"""A file name as valid text: bytes that are not UTF-8 are spelt out, as in `caf\xe9.png`."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """Text that changes when the file does; "" while a second write could still get the same times."""
+    changed, modified = status.st_ctime_ns, status.st_mtime_ns
+    tick = 50_000_000 if changed % 10_000_000 else 2_000_000_000  # FAT and some servers keep whole seconds
+    now = time.time_ns()
+    if abs(now - changed) < tick or abs(now - modified) < tick:
+        return ""
+    return f"{status.st_size}-{modified}-{changed}-{status.st_ino}"
+
+
+class File:
+    """An open file whose first bytes are at hand."""
+
+    location: str
+    head: bytes
+    size: int
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self.read_spans([(offset, length)])[0]
+
+    def read_spans(self, spans: Sequence[Span]) -> list[bytes]:
+        end = max((offset + length for offset, length in spans), default=0)
+        if end <= len(self.head):
+            return [self.head[offset : offset + length] for offset, length in spans]
+        self.require(end)
+        return self._fetch(spans)
+
+    def require(self, size: int) -> None:
+        if size > self.size:
+            raise InputError(f"it is cut short, at {self.size:,} of {size:,} bytes. Copy it again.")
+
+    def whole(self) -> bytes:
+        return self.head if len(self.head) == self.size else self.read(0, self.size)
+
+    def pieces(self) -> Iterator[bytes]:
+        """All the bytes, in bounded memory."""
+        yield self.head
+        for offset in range(len(self.head), self.size, _STREAM_BYTES):
+            yield self.read(offset, min(_STREAM_BYTES, self.size - offset))
+
+    def stream(self) -> io.BytesIO | io.BufferedReader:
+        """A file object of its own, for a library that parses headers."""
+        return io.BytesIO(self.head) if len(self.head) == self.size else io.BufferedReader(_Cursor(self))
+
+    def stamp(self) -> str:
+        raise NotImplementedError
+
+    def _fetch(self, spans: Sequence[Span]) -> list[bytes]:
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+class DiskFile(File):
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._handle = io.BufferedReader(io.FileIO(location), 1)
+        self._status = os.fstat(self._handle.fileno())
+        self.size = self._status.st_size
+        self.head = self._handle.read(min(self.size, _HEAD_BYTES))
+
+    def stamp(self) -> str:
+        return stamp_of(self._status)
+
+    def _fetch(self, spans: Sequence[Span]) -> list[bytes]:
+        parts = []
+        for offset, length in spans:
+            self._handle.seek(offset)
+            parts.append(self._handle.read(length))
+            if len(parts[-1]) < length:
+                raise InputError("it shrank while it was read. Run again once it is written.")
+        return parts
+
+    def __exit__(self, *error: object) -> None:
+        self._handle.close()
+
+
+class BucketFile(File):
+    def __init__(self, location: str) -> None:
+        from ..buckets import s3_bucket
+
+        self.location = location
+        self._bucket, self._key = s3_bucket(location)
+        about = self._bucket.head(self._key)
+        self.size, self._etag = about["size"], about["e_tag"] or ""
+        self.head = self._fetch([(0, min(self.size, _HEAD_BYTES))])[0] if self.size else b""
+
+    def stamp(self) -> str:
+        return self._etag
+
+    def _fetch(self, spans: Sequence[Span]) -> list[bytes]:
+        starts, lengths = zip(*spans, strict=True)
+        return [bytes(part) for part in self._bucket.get_ranges(self._key, starts=starts, lengths=lengths)]
+
+
+def open_file(location: str) -> File:
+    return BucketFile(location) if is_s3(location) else DiskFile(location)
+
+
+class _Cursor(io.RawIOBase):
+    """Reads ahead, since headers are parsed a few bytes at a time and a request to S3 is slow."""
+
+    def __init__(self, file: File) -> None:
+        self._file, self._position = file, 0
+        self._start, self._ahead = 0, file.head
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._file.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        left = self._file.size - self._position
+        if left <= 0:
+            return 0
+        if not 0 <= self._position - self._start < len(self._ahead):
+            self._start = self._position
+            self._ahead = self._file.read(self._start, min(left, max(len(buffer), 1 << 16)))
+        part = self._ahead[self._position - self._start :][: len(buffer)]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)

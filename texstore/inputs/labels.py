@@ -1,0 +1,150 @@
+"""Labels, groups, splits and other coordinates, from folders, a pattern and a table."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError, UsageError, listing
+from .discovery import Found
+from .matching import match_rows
+from .tables import Columns, column_name, read_table
+
+_RESERVED = {"source", "y", "x", "height", "width", "content", "tile", "top", "left", "valid", "channel"}
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    "": "",
+}
+
+
+class Labelling(NamedTuple):
+    columns: pd.DataFrame  # text, one row an image: label, group, split and any others; "" is none
+    notes: list[str]  # sentences for the ingest summary
+
+
+def label_images(
+    found: Sequence[Found], table: str | os.PathLike | pd.DataFrame | None = None, pattern: str | None = None
+) -> Labelling:
+    """A pattern's columns replace the folders', and a table's replace both."""
+    notes: list[str] = []
+    columns = _from_folders(found)
+    if pattern is not None:
+        columns |= _checked(_from_pattern(found, pattern, notes), "The label pattern", notes)
+    if table is not None:
+        title = "The label table" if isinstance(table, pd.DataFrame) else os.fspath(table)
+        columns |= _from_table(found, table, title, notes)
+    return Labelling(pd.DataFrame(columns, dtype=object), notes)
+
+
+def _from_folders(found: Sequence[Found]) -> Columns:
+    folders = [(image.root, image.relative.rpartition("/")[0]) for image in found]
+    meanings = _folder_meanings(set(folders))
+    return {
+        "label": [meanings[folder][0] for folder in folders],
+        "group": [""] * len(found),
+        "split": [meanings[folder][1] for folder in folders],
+    }
+
+
+def _folder_meanings(folders: set[tuple[str, str]]) -> dict[tuple[str, str], tuple[str, str]]:
+    """Each folder's label and split. `train` is a split only beside another: alone it may be a class."""
+    tops = {(root, path): _SPLITS.get(path.partition("/")[0].lower(), "") for root, path in folders}
+    roots = {(root, path): _SPLITS.get(root.rpartition("/")[2].lower(), "") for root, path in folders}
+    splits = {folder: tops[folder] or roots[folder] for folder in folders}
+    if len(set(splits.values()) - {""}) < 2:
+        return {folder: (folder[1].rpartition("/")[2], "") for folder in folders}
+    below = {folder: folder[1].partition("/")[2] if tops[folder] else folder[1] for folder in folders}
+    return {folder: (below[folder].rpartition("/")[2], splits[folder]) for folder in folders}
+
+
+def _from_pattern(found: Sequence[Found], pattern: str, notes: list[str]) -> Columns:
+    example = r"Write it like '(?P<label>[^/]+)/(?P<group>[^/]+)/', or '(?P<label>[^/]+)\.' for file names."
+    try:
+        search = re.compile(pattern)
+    except re.error as error:
+        raise UsageError(
+            f"The label pattern '{pattern}' is no regular expression: {error}. {example}"
+        ) from None
+    if not search.groupindex:
+        raise UsageError(f"The label pattern '{pattern}' has no named group. {example}")
+    matches = [search.search(image.relative) for image in found]
+    missed = [image.relative for image, match in zip(found, matches, strict=True) if not match]
+    if missed and len(missed) == len(found):
+        raise UsageError(f"The label pattern '{pattern}' matches no path, such as {listing(missed, 3)}.")
+    _note(notes, "Images that the label pattern does not match", missed)
+    return {
+        column_name(name): [(match and match[name]) or "" for match in matches] for name in search.groupindex
+    }
+
+
+def _from_table(
+    found: Sequence[Found], table: str | os.PathLike | pd.DataFrame, title: str, notes: list[str]
+) -> Columns:
+    paths, columns = read_table(table)
+    folder = "." if isinstance(table, pd.DataFrame) else os.path.dirname(table)  # noqa: PTH120
+    images = match_rows(paths, found, folder, title, notes)
+    rows = np.flatnonzero(images >= 0)
+    _note(
+        notes,
+        f"Rows of {title} with no image",
+        [paths[row] or "(no path)" for row in np.flatnonzero(images < 0)],
+    )
+    unlisted = np.ones(len(found), bool)
+    unlisted[images[rows]] = False
+    _note(
+        notes, f"Images with no row in {title}", [found[index].relative for index in np.flatnonzero(unlisted)]
+    )
+    matched = _checked(
+        {name: [cells[row] for row in rows.tolist()] for name, cells in columns.items()}, title, notes
+    )
+    spread = {
+        name: _spread(cells, images[rows], found, f"{title} gives", name) for name, cells in matched.items()
+    }
+    if "label" in spread:
+        empty = np.flatnonzero((np.array(spread["label"], object) == "") & ~unlisted)
+        _note(notes, f"Images with an empty label in {title}", [found[index].relative for index in empty])
+    return spread
+
+
+def _spread(cells: list[str], images: np.ndarray, found: Sequence[Found], says: str, name: str) -> list[str]:
+    """One value for each image. Rows may repeat, but not disagree."""
+    values = [""] * len(found)
+    for image, cell in zip(images.tolist(), cells, strict=True):
+        if cell and values[image] and cell != values[image]:
+            raise InputError(
+                f"{says} {found[image].relative} two values of {name}: {values[image]!r} and {cell!r}. Keep one."
+            )
+        values[image] = cell or values[image]
+    return values
+
+
+def _checked(columns: Columns, title: str, notes: list[str]) -> Columns:
+    """The columns with splits spelt one way, and under names that no tile coordinate has."""
+    checked = {}
+    for name, cells in columns.items():
+        free = name
+        while free in _RESERVED or "/" in free or (free != name and (free in columns or free in checked)):
+            free = free.replace("/", "_") if "/" in free else f"image_{free}"
+        if free != name:
+            notes.append(f"The column {name!r} is kept as {free!r}, since a coordinate cannot have its name.")
+        checked[free] = _splits(cells, title) if name == "split" else cells
+    return checked
+
+
+def _splits(cells: list[str], title: str) -> list[str]:
+    if unknown := sorted(word for word in set(cells) if word.lower() not in _SPLITS):
+        raise InputError(
+            f"{title} gives the split {listing(map(repr, unknown))}. "
+            "Write train, val or test, or give that column another name."
+        )
+    return [_SPLITS[word.lower()] for word in cells]
+
+
+def _note(notes: list[str], what: str, names: list[str]) -> None:
+    if names:
+        notes.append(f"{what}: {len(names):,} ({listing(names, 3)}).")
