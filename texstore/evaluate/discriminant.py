@@ -1,0 +1,142 @@
+"""Discriminant analysis from sums, so that the training tiles need never be in memory together."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from texstore.scaling import Scaling
+
+from .estimators import ScoringClassifier, gaussian_kernel, in_steps, kernel_width
+
+SHRINKAGE = 0.01
+LANDMARKS = 2000
+_SMOOTHING = 1e-6
+_JITTER = 1e-6  # outweighs the rounding of float32 sums
+
+
+@dataclass(eq=False)
+class Sums:
+    """All that a discriminant needs to know of some tiles."""
+
+    counts: np.ndarray  # (class,)
+    totals: np.ndarray  # (class, feature)
+    products: np.ndarray  # (feature, feature)
+
+    @classmethod
+    def of(cls, values: np.ndarray, codes: np.ndarray, classes: int) -> "Sums":
+        present = np.unique(codes)
+        totals = np.zeros((classes, values.shape[1]))
+        totals[present] = (present[:, None] == codes).astype(values.dtype) @ values
+        return cls(np.bincount(codes, minlength=classes), totals, values.T @ values)
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(self.counts + other.counts, self.totals + other.totals, self.products + other.products)
+
+    def __sizeof__(self) -> int:
+        return self.totals.nbytes + self.products.nbytes  # so that Dask knows what a worker holds
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of each feature."""
+        mean = self.totals.sum(axis=0) / self.counts.sum()
+        return mean, self.products.diagonal() / self.counts.sum() - mean**2
+
+    def class_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of each class that has tiles, and the covariance within classes."""
+        present = self.counts > 0
+        means = self.totals[present] / self.counts[present, None]
+        within = self.products - self.totals[present].T @ means
+        within /= self.counts.sum()
+        return means, within
+
+
+class _Discriminant(ScoringClassifier):
+    def expand(self, X: np.ndarray) -> np.ndarray:
+        """The values that are summed in training, and in which classes are separated by planes."""
+        raise NotImplementedError
+
+    def class_scores(self, X: np.ndarray) -> np.ndarray:
+        return in_steps(self._score, X, len(self.coef_))
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return softmax(self.class_scores(X), axis=1)
+
+    def _score(self, X: np.ndarray) -> np.ndarray:
+        values = self.expand(X)
+        return values @ self.coef_.astype(values.dtype) + self.intercept_
+
+    def _sum(self, X: np.ndarray, y: np.ndarray) -> tuple[Sums, np.ndarray]:
+        classes, codes = np.unique(y, return_inverse=True)
+        return Sums.of(self.expand(X), codes, len(classes)), classes
+
+    def _solve(self, means: np.ndarray, covariance: np.ndarray, sums: Sums, classes: np.ndarray) -> Self:
+        present = sums.counts > 0
+        priors = sums.counts[present] / sums.counts.sum()
+        centre = priors @ means
+        self.classes_ = classes[present]
+        self.coef_ = np.linalg.solve(covariance, (means - centre).T)
+        self.intercept_ = np.log(priors) - np.einsum("cf,fc->c", means + centre, self.coef_) / 2
+        return self
+
+
+class LinearDiscriminant(_Discriminant):
+    """scikit-learn's `LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.01)`."""
+
+    def expand(self, X: np.ndarray) -> np.ndarray:
+        return np.asarray(X, np.float64)
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        return self.fit_sums(*self._sum(X, y), Scaling.neutral(X.shape[1]))
+
+    def fit_sums(self, sums: Sums, classes: np.ndarray, scaling: Scaling) -> Self:
+        """Fit as if on scaled features, from the sums of unscaled ones."""
+        means, covariance = sums.class_moments()
+        covariance *= scaling.weight
+        covariance *= scaling.weight[:, None]
+        means = (means - scaling.offset) * scaling.weight
+        # The floor matters only where the tiles of each class are all alike.
+        spread = max(covariance.diagonal().mean(), 1e-8 * means.var(axis=0).mean(), 1e-12)
+        covariance *= 1 - SHRINKAGE
+        covariance[np.diag_indices_from(covariance)] += SHRINKAGE * spread
+        return self._solve(means, covariance, sums, classes)
+
+
+class KernelDiscriminant(_Discriminant):
+    """Discriminant analysis on a Nyström approximation of the kernel that `svm` uses."""
+
+    def __init__(self, random_state: int = 0) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.set_landmarks(X[choose_landmarks(np.asarray(y), self.random_state)])
+        return self.fit_sums(*self._sum(X, y))
+
+    def set_landmarks(self, landmarks: np.ndarray) -> Self:
+        # Centring both the features and the kernel's values keeps float32 precise enough.
+        self.gamma_, self.centre_ = kernel_width(landmarks), landmarks.mean(axis=0)
+        self.landmarks_ = np.asarray(landmarks - self.centre_, np.float32)
+        self.pivot_ = gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_).mean(axis=0)
+        return self
+
+    def expand(self, X: np.ndarray) -> np.ndarray:
+        values = gaussian_kernel(np.asarray(X - self.centre_, np.float32), self.landmarks_, self.gamma_)
+        values -= self.pivot_
+        return values
+
+    def fit_sums(self, sums: Sums, classes: np.ndarray) -> Self:
+        means, covariance = sums.class_moments()
+        landmarks = self.landmarks_.astype(np.float64)
+        # Adding the landmarks' own kernel is ridge shrinkage in the space that the kernel stands for.
+        covariance += _SMOOTHING * gaussian_kernel(landmarks, landmarks, self.gamma_)
+        scale = sums.products.diagonal().mean() / sums.counts.sum()
+        covariance[np.diag_indices_from(covariance)] += _JITTER * scale + 1e-12
+        return self._solve(means, covariance, sums, classes)
+
+
+def choose_landmarks(labels: np.ndarray, seed: int) -> np.ndarray:
+    """The positions of random tiles, taken from each class in turn so that rare classes have their share."""
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    turn = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return by_class[np.argsort(turn, kind="stable")[:LANDMARKS]]

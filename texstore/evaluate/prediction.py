@@ -1,0 +1,122 @@
+"""Training on one data set and labelling another."""
+
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from texstore.cluster import compute
+from texstore.errors import InputError, UsageError
+from texstore.scaling import Layout
+
+from .batches import Batch, Source
+from .fitting import Matrix
+from .models import parse_models, settle_models
+from .samples import Samples, described_tiles, select_samples, title
+from .splits import require_seed
+from .streaming import Stream
+from .trained import Trained
+
+
+def predict(
+    train_features: xr.Dataset, new_features: xr.Dataset, *, model: Any = None, seed: int = 0
+) -> xr.Dataset:
+    """Train on every labelled tile of one data set, and label the tiles and images of another.
+
+    On `tile`: `label` ("" for a tile that could not be described), its `score`, and `scores` by `class`.
+    On `image`: `image_label`, `image_score` and `image_scores`, from the mean scores of the image's
+    `image_tiles` described tiles. Scores add up to 1 over the classes, and are not calibrated.
+    """
+    _require_alike(train_features, new_features)
+    trained, samples, attrs = plan_training(train_features, model, seed)
+    described = described_tiles(new_features)
+    source = Source.of(_only_variable(new_features))
+    tasks = [dask.delayed(_label_batch)(trained, batch, described[batch.tiles]) for batch in source.batches]
+    converged, *labelled = compute(trained.converged, *tasks, label="Predicting")
+    codes, scores = (np.concatenate(parts) for parts in zip(*labelled, strict=True))
+    if not converged:
+        attrs["notes"].append(f"{attrs['model']} stopped at its iteration limit.")
+    if not described.all():
+        attrs["notes"].append(
+            f"{(~described).sum():,} new tiles with NaN features or almost no pixels counted got no label."
+        )
+    return _tabulate(new_features, samples.classes, codes, scores).assign_attrs(new_features.attrs | attrs)
+
+
+def plan_training(features: xr.Dataset, model: Any, seed: int) -> tuple[Any, Samples, dict[str, Any]]:
+    """A delayed `Trained` from all usable tiles, those tiles, and attributes that describe the training."""
+    models, variable = parse_models(model), _only_variable(features)
+    if len(models) > 1:
+        raise UsageError("Predicting takes one model. Compare several with evaluate, and name the best.")
+    require_seed(seed)
+    samples, notes = select_samples(features)
+    source = Source.of(variable)
+    (chosen,) = settle_models(models, len(samples), [source.layout])
+    trainer = Stream(source, samples) if chosen.streamed else Matrix(source, samples, chosen.shares_generator)
+    attrs = {
+        "descriptor": source.name,
+        "model": chosen.name,
+        "trained_on": features.attrs.get("dataset", ""),
+        "seed": int(seed),
+        "notes": notes,
+    }
+    return trainer.train(chosen, seed), samples, attrs
+
+
+def _only_variable(features: xr.Dataset) -> xr.DataArray:
+    if len(features.data_vars) != 1:
+        raise UsageError("Predicting takes one descriptor. Join several with +, as in mrelbp+letrist.")
+    return next(iter(features.values()))
+
+
+def _require_alike(train: xr.Dataset, new: xr.Dataset) -> None:
+    if not new.sizes["tile"]:
+        raise InputError(f"{title(new)} has no tiles to label.")
+    for name in ("dtype", "channels"):
+        if train.attrs.get(name) != new.attrs.get(name):
+            raise InputError(
+                f"{title(new)} has {name} {new.attrs.get(name)}, but the model would learn from {name} "
+                f"{train.attrs.get(name)}. Ingest both from images of the same kind."
+            )
+    if Layout.of(_only_variable(train).attrs) != Layout.of(_only_variable(new).attrs):
+        raise UsageError("Describe both data sets with the same descriptor.")
+
+
+def _label_batch(trained: Trained, batch: Batch, described: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes, scores = (
+        np.full(len(batch), -1, np.int32),
+        np.full((len(batch), trained.classes), np.nan, np.float32),
+    )
+    if described.any():
+        codes[described], scores[described] = trained.label(batch.read(described))
+    return codes, scores
+
+
+def _tabulate(features: xr.Dataset, classes: np.ndarray, codes: np.ndarray, scores: np.ndarray) -> xr.Dataset:
+    image, sources = pd.factorize(features["source"].values, sort=True)
+    tiles = np.bincount(image[codes >= 0], minlength=len(sources))
+    image_scores = pd.DataFrame(scores, copy=False).groupby(image).mean().to_numpy()
+    image_codes = np.where(tiles > 0, np.nan_to_num(image_scores).argmax(axis=1), -1)
+    # An estimator's answer need not be its highest score, and an image of one tile is that tile.
+    alone = (tiles[image] == 1) & (codes >= 0)
+    image_codes[image[alone]] = codes[alone]
+    names = np.array([*classes.tolist(), ""], object)
+    return xr.Dataset(
+        {
+            "label": ("tile", names[codes]),
+            "score": ("tile", scores[np.arange(len(codes)), codes]),
+            "scores": (("tile", "class"), scores),
+            "image_label": ("image", names[image_codes]),
+            "image_score": ("image", image_scores[np.arange(len(sources)), image_codes]),
+            "image_scores": (("image", "class"), image_scores),
+            "image_tiles": ("image", tiles),
+        },
+        coords={
+            **{name: features[name].variable for name in ("source", "y", "x", "height", "width")},
+            "known_label": features["label"].variable,
+            "image": sources,
+            "class": classes,
+        },
+    )

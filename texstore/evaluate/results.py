@@ -1,0 +1,135 @@
+"""The labelled result of an evaluation.
+
+| Variable | Dimensions after (descriptor, model) | Meaning |
+|---|---|---|
+| `accuracy`, `std` | | Mean and standard deviation of `fold_accuracy`, 0..1 |
+| `fold_accuracy` | fold | One for each fold of each repeat; the coordinate `fold_repeat` says which |
+| `balanced_accuracy`, `macro_f1` | | Mean `recall` and `f1` of the classes that were tested |
+| `precision`, `recall`, `f1` | label | From `confusion`; NaN where there is nothing to divide by |
+| `confusion` | label, predicted | Tiles of a true label given a predicted one, summed over repeats |
+| `cmc` | rank | Share of tested tiles whose true class is among the best `rank` (from 1) |
+| `prediction` | repeat, tile | Out-of-fold class code; -1 where the tile was not tested |
+
+| Variable | Dimensions | Meaning |
+|---|---|---|
+| `truth` | tile | The true class code; -1 where the tile was left out |
+| `tile_fold` | repeat, tile | Which `fold` tested the tile; -1 if it only trained, -2 if it was left out |
+| `support` | label | Tested tiles, summed over repeats |
+| `baseline` | | The `accuracy` of always answering the training tiles' commonest class |
+
+A class code is a position on `label`, which is sorted and equals `predicted`. `tile` is the whole data set in
+the order of `Dataset.features`, so a confusion cell's tiles are where `truth == i` and `prediction == j`.
+The coordinate `seed` is on `repeat`; `spec` (canonical) and `length` (in features) are on `descriptor`.
+
+Attributes: those of the features, `split` (grouped, random or given), `folds` (in one repeat), `train` (of a
+hold-out), `repeats`, `seed`, `tiles` (how many took part) and `notes` (sentences on what was left out or
+adjusted).
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from .splits import Split, count_pairs, fold_counts
+
+_GRID = ("descriptor", "model")
+
+
+class Verdicts(NamedTuple):
+    """What a model made of some tiles."""
+
+    predicted: np.ndarray  # class codes; -1 where not tested
+    rank: np.ndarray  # how many classes the model put before the true one
+
+
+def ranking(scores: xr.Dataset) -> list[dict[str, Any]]:
+    """One JSON row for each descriptor and model, best first."""
+    table = scores[["accuracy", "std", "balanced_accuracy", "macro_f1", "baseline"]].reset_coords(drop=True)
+    rows = table.to_dataframe(dim_order=_GRID).reset_index()
+    return rows.sort_values("accuracy", ascending=False, kind="stable").to_dict("records")
+
+
+def tabulate(verdicts: dict[tuple[str, str], list[Verdicts]], split: Split) -> xr.Dataset:
+    """The result, from each descriptor and model's verdicts on every tile in each repeat."""
+    truth, classes = split.samples.truth, split.samples.classes
+    descriptors, models = (list(dict.fromkeys(names)) for names in zip(*verdicts, strict=True))
+    tile_fold, fold_repeat = _number_folds(split.folds)
+    cells = [_measure(repeats, truth, tile_fold, len(classes)) for repeats in verdicts.values()]
+    variables = {}
+    for name, (dims, first) in cells[0].items():
+        values = np.stack([cell[name][1] for cell in cells])
+        variables[name] = (*_GRID, *dims), values.reshape(len(descriptors), len(models), *first.shape)
+    scores = xr.Dataset(
+        variables,
+        coords={
+            "descriptor": descriptors,
+            "model": models,
+            "label": classes,
+            "predicted": classes,
+            "rank": np.arange(1, len(classes) + 1),
+            "fold": np.arange(len(fold_repeat)),
+            "fold_repeat": ("fold", fold_repeat),
+            "repeat": np.arange(len(tile_fold)),
+        },
+    )
+    return _summarise(scores).assign(
+        truth=("tile", truth),
+        tile_fold=(("repeat", "tile"), tile_fold),
+        baseline=_baseline(truth, split.folds, len(classes)),
+    )
+
+
+def _number_folds(folds: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Folds numbered on through the repeats, and the repeat of each."""
+    counts = [int(fold.max()) + 1 for fold in folds]
+    numbered = np.array(folds, np.min_scalar_type(-sum(counts) - 1))
+    for fold, first in zip(numbered, np.cumsum([0, *counts]), strict=False):
+        fold[fold >= 0] += int(first)
+    return numbered, np.repeat(np.arange(len(folds)), counts)
+
+
+def _measure(
+    repeats: list[Verdicts], truth: np.ndarray, tile_fold: np.ndarray, classes: int
+) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+    prediction, rank = (np.stack(arrays) for arrays in zip(*repeats, strict=True))
+    tested = tile_fold >= 0
+    true, predicted, fold = (
+        np.broadcast_to(truth, tested.shape)[tested],
+        prediction[tested],
+        tile_fold[tested],
+    )
+    return {
+        "fold_accuracy": (("fold",), np.bincount(fold, true == predicted) / np.bincount(fold)),
+        "confusion": (("label", "predicted"), count_pairs(true, predicted, (classes, classes))),
+        "cmc": (("rank",), np.bincount(rank[tested], minlength=classes).cumsum() / len(true)),
+        "prediction": (("repeat", "tile"), prediction),
+    }
+
+
+def _summarise(scores: xr.Dataset) -> xr.Dataset:
+    confusion = scores["confusion"]
+    right = confusion.isel(predicted=xr.Variable("label", np.arange(scores.sizes["label"])))
+    right = right.drop_vars("predicted")
+    support = confusion.isel(descriptor=0, model=0, drop=True).sum("predicted")
+    claimed = confusion.sum("label").rename(predicted="label")
+    recall, f1 = right / support, 2 * right / (claimed + support)
+    return scores.assign(
+        accuracy=scores["fold_accuracy"].mean("fold"),
+        std=scores["fold_accuracy"].std("fold"),
+        balanced_accuracy=recall.mean("label"),
+        macro_f1=f1.where(support > 0).mean("label"),
+        precision=right / claimed,
+        recall=recall,
+        f1=f1,
+        support=support,
+    )
+
+
+def _baseline(truth: np.ndarray, folds: Sequence[np.ndarray], classes: int) -> float:
+    shares = []
+    for fold in folds:
+        counts = fold_counts(fold, truth, classes)
+        shares += [test[(counts.sum(axis=0) - test).argmax()] / test.sum() for test in counts[1:]]
+    return float(np.mean(shares))

@@ -1,0 +1,91 @@
+"""Square roots for histograms, standard scores for statistics, and equal weight for the parts of a `+`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# A spread this far below a feature's mean is float32 rounding, which standardising would turn into a signal.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The kind and the length of each part of a feature vector."""
+
+    kinds: tuple[str, ...]
+    lengths: tuple[int, ...]
+
+    @classmethod
+    def of(cls, attrs: Mapping[Any, Any]) -> "Layout":
+        """From the attributes of a variable of `Dataset.features`."""
+        return cls(tuple(attrs["kinds"]), tuple(int(length) for length in attrs["lengths"]))
+
+    @property
+    def length(self) -> int:
+        return sum(self.lengths)
+
+    @property
+    def is_histogram(self) -> np.ndarray:
+        """For each feature, whether it is a histogram's bin."""
+        return np.repeat([kind == "histogram" for kind in self.kinds], self.lengths)
+
+    @property
+    def needs_fitting(self) -> bool:
+        return self.kinds != ("histogram",)
+
+    def parts(self) -> Iterator[tuple[str, slice]]:
+        for kind, length, end in zip(self.kinds, self.lengths, np.cumsum(self.lengths), strict=True):
+            yield kind, slice(end - length, end)
+
+    def rooted(self, values: np.ndarray) -> np.ndarray:
+        """A copy with each bin square-rooted. This step of scaling learns nothing from other tiles."""
+        rooted = np.array(values, np.float32, order="C")
+        for kind, part in self.parts():
+            if kind == "histogram":
+                bins = rooted[..., part]
+                np.sqrt(np.abs(bins, out=bins), out=bins)
+                np.copysign(bins, values[..., part], out=bins)  # a user's histogram may hold signed weights
+        return rooted
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The step of scaling that is learnt from training tiles: `(rooted - offset) * weight`."""
+
+    offset: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def fit(cls, layout: Layout, rooted: np.ndarray) -> "Scaling":
+        if not layout.needs_fitting:
+            return cls.neutral(layout.length)
+        mean, variance = rooted.mean(axis=0, dtype=np.float64), rooted.var(axis=0, dtype=np.float64)
+        return cls.from_moments(layout, mean, variance)
+
+    @classmethod
+    def neutral(cls, length: int) -> "Scaling":
+        return cls(np.zeros(length), np.ones(length))
+
+    @classmethod
+    def from_moments(cls, layout: Layout, mean: np.ndarray, variance: np.ndarray) -> "Scaling":
+        """From the mean and variance of each rooted feature, for tiles that are never in one array."""
+        variance = np.where(variance > (_ROUNDING * mean) ** 2, variance, 0)
+        is_histogram = layout.is_histogram
+        # Bins keep their relative sizes: standardising them would amplify the noise in rare ones.
+        weight = np.where(is_histogram, 1, _inverse_root(variance))
+        if len(layout.kinds) > 1:
+            for _, part in layout.parts():
+                weight[part] *= _inverse_root(variance[part] @ weight[part] ** 2)
+        return cls(np.where(is_histogram, 0, mean), weight)
+
+    def apply(self, rooted: np.ndarray) -> np.ndarray:
+        scaled = rooted - self.offset.astype(np.float32)
+        scaled *= self.weight.astype(np.float32)
+        return scaled
+
+
+def _inverse_root(variance: np.ndarray) -> np.ndarray:
+    """The weight that gives unit variance, or 0 for what never varied."""
+    return np.where(variance > 0, variance, np.inf) ** -0.5
