@@ -6,13 +6,13 @@ from ..errors import InputError
 
 _ROWS = {"y", "lat", "latitude", "northing", "row", "rows", "height"}
 _COLUMNS = {"x", "lon", "longitude", "easting", "col", "cols", "column", "columns", "width"}
-_CHANNELS = {"c", "channel", "channels", "band", "bands", "rgb", "colour", "color", "wavelength"}
+CHANNEL_NAMES = {"c", "channel", "channels", "band", "bands", "rgb", "colour", "color", "wavelength"}
 
 
 def find_axes(names: Sequence[Hashable], shape: Sequence[int]) -> tuple[list[int], list[int]]:
     """The axes of one image, as [y, x] or [channel, y, x], and the rest."""
     words = [str(name).lower() for name in names]
-    channel = [axis for axis, word in enumerate(words) if word in _CHANNELS][:1]
+    channel = [axis for axis, word in enumerate(words) if word in CHANNEL_NAMES][:1]
     plane = [axis for known in (_ROWS, _COLUMNS) for axis, word in enumerate(words) if word in known]
     if len(plane) != 2:
         plane = [axis for axis in range(len(shape)) if axis not in channel]

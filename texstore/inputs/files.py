@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from ..errors import InputError
 
-_HEAD_BYTES = 1 << 18  # most snapshots arrive whole with the first read
+HEAD_BYTES = 1 << 18  # most snapshots arrive whole with the first read
 _STREAM_BYTES = 1 << 23
 
 Span = tuple[int, int]
@@ -84,10 +84,10 @@ class File:
 class DiskFile(File):
     def __init__(self, location: str) -> None:
         self.location = location
-        self._handle = io.BufferedReader(io.FileIO(location), 1)
+        self._handle = io.BufferedReader(io.FileIO(location), 1)  # `open` makes two more system calls
         self._status = os.fstat(self._handle.fileno())
         self.size = self._status.st_size
-        self.head = self._handle.read(min(self.size, _HEAD_BYTES))
+        self.head = self._handle.read(min(self.size, HEAD_BYTES))
 
     def stamp(self) -> str:
         return stamp_of(self._status)
@@ -105,26 +105,12 @@ class DiskFile(File):
         self._handle.close()
 
 
-class BucketFile(File):
-    def __init__(self, location: str) -> None:
-        from ..buckets import s3_bucket
-
-        self.location = location
-        self._bucket, self._key = s3_bucket(location)
-        about = self._bucket.head(self._key)
-        self.size, self._etag = about["size"], about["e_tag"] or ""
-        self.head = self._fetch([(0, min(self.size, _HEAD_BYTES))])[0] if self.size else b""
-
-    def stamp(self) -> str:
-        return self._etag
-
-    def _fetch(self, spans: Sequence[Span]) -> list[bytes]:
-        starts, lengths = zip(*spans, strict=True)
-        return [bytes(part) for part in self._bucket.get_ranges(self._key, starts=starts, lengths=lengths)]
-
-
 def open_file(location: str) -> File:
-    return BucketFile(location) if is_s3(location) else DiskFile(location)
+    if not is_s3(location):
+        return DiskFile(location)
+    from .buckets import BucketFile
+
+    return BucketFile(location)
 
 
 class _Cursor(io.RawIOBase):

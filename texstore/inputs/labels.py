@@ -34,10 +34,9 @@ def label_images(
     notes: list[str] = []
     columns = _from_folders(found)
     if pattern is not None:
-        columns |= _checked(_from_pattern(found, pattern, notes), "The label pattern", notes)
+        columns |= _checked(_from_pattern(found, pattern, notes), "the label pattern", notes)
     if table is not None:
-        title = "The label table" if isinstance(table, pd.DataFrame) else os.fspath(table)
-        columns |= _from_table(found, table, title, notes)
+        columns |= _from_table(found, table, notes)
     return Labelling(pd.DataFrame(columns, dtype=object), notes)
 
 
@@ -82,45 +81,45 @@ def _from_pattern(found: Sequence[Found], pattern: str, notes: list[str]) -> Col
     }
 
 
-def _from_table(
-    found: Sequence[Found], table: str | os.PathLike | pd.DataFrame, title: str, notes: list[str]
-) -> Columns:
-    paths, columns = read_table(table)
-    folder = "." if isinstance(table, pd.DataFrame) else os.path.dirname(table)  # noqa: PTH120
-    images = match_rows(paths, found, folder, title, notes)
-    rows = np.flatnonzero(images >= 0)
+def _from_table(found: Sequence[Found], table: str | os.PathLike | pd.DataFrame, notes: list[str]) -> Columns:
+    title = "the label table" if isinstance(table, pd.DataFrame) else os.fspath(table)
+    paths, cells = read_table(table, title)
+    images = match_rows(paths, found, os.path.dirname(title), title, notes)  # noqa: PTH120
+    rows = np.flatnonzero(images >= 0).tolist()
+    matched = _checked({name: [column[row] for row in rows] for name, column in cells.items()}, title, notes)
+    columns = {name: _spread(column, images[rows], found, name, title) for name, column in matched.items()}
     _note(
         notes,
         f"Rows of {title} with no image",
-        [paths[row] or "(no path)" for row in np.flatnonzero(images < 0)],
+        [paths[row] or "no path" for row in np.flatnonzero(images < 0)],
     )
-    unlisted = np.ones(len(found), bool)
-    unlisted[images[rows]] = False
-    _note(
-        notes, f"Images with no row in {title}", [found[index].relative for index in np.flatnonzero(unlisted)]
-    )
-    matched = _checked(
-        {name: [cells[row] for row in rows.tolist()] for name, cells in columns.items()}, title, notes
-    )
-    spread = {
-        name: _spread(cells, images[rows], found, f"{title} gives", name) for name, cells in matched.items()
-    }
-    if "label" in spread:
-        empty = np.flatnonzero((np.array(spread["label"], object) == "") & ~unlisted)
-        _note(notes, f"Images with an empty label in {title}", [found[index].relative for index in empty])
-    return spread
+    _note_unlabelled(found, set(images.tolist()), columns.get("label"), title, notes)
+    return columns
 
 
-def _spread(cells: list[str], images: np.ndarray, found: Sequence[Found], says: str, name: str) -> list[str]:
+def _spread(cells: list[str], images: np.ndarray, found: Sequence[Found], name: str, title: str) -> list[str]:
     """One value for each image. Rows may repeat, but not disagree."""
     values = [""] * len(found)
     for image, cell in zip(images.tolist(), cells, strict=True):
         if cell and values[image] and cell != values[image]:
+            both = f"{values[image]!r} and {cell!r}"
             raise InputError(
-                f"{says} {found[image].relative} two values of {name}: {values[image]!r} and {cell!r}. Keep one."
+                f"In {title}, {found[image].relative} has two values of {name}, {both}. Keep one."
             )
         values[image] = cell or values[image]
     return values
+
+
+def _note_unlabelled(
+    found: Sequence[Found], listed: set[int], labels: list[str] | None, title: str, notes: list[str]
+) -> None:
+    unlisted = [image.relative for index, image in enumerate(found) if index not in listed]
+    _note(notes, f"Images with no row in {title}", unlisted)
+    if labels is None:
+        notes.append(f"Labels are not taken from {title}, which has no column named label or class.")
+    else:
+        empty = [found[index].relative for index, label in enumerate(labels) if not label and index in listed]
+        _note(notes, f"Images with an empty label in {title}", empty)
 
 
 def _checked(columns: Columns, title: str, notes: list[str]) -> Columns:
@@ -139,7 +138,7 @@ def _checked(columns: Columns, title: str, notes: list[str]) -> Columns:
 def _splits(cells: list[str], title: str) -> list[str]:
     if unknown := sorted(word for word in set(cells) if word.lower() not in _SPLITS):
         raise InputError(
-            f"{title} gives the split {listing(map(repr, unknown))}. "
+            f"In {title}, a split is {listing(map(repr, unknown))}. "
             "Write train, val or test, or give that column another name."
         )
     return [_SPLITS[word.lower()] for word in cells]

@@ -33,7 +33,7 @@ def match_rows(
     if found and not (matcher.images >= 0).any():
         rows = f"Its paths are like {listing(paths, 2)}" if paths else "It has no rows"
         raise InputError(
-            f"{title} names none of the images. {rows}; the images are like {found[0].relative}."
+            f"No row of {title} names one of the images. {rows}; the images are like {found[0].relative}."
         )
     return matcher.images
 
@@ -85,11 +85,17 @@ class _Matcher:
         taken = set(self.images.tolist())
         rows = {row: path for row, path in self._left().items() if self._may_have_moved(path, taken)}
         index = _index(self.relatives if rows else ())
+        claims = {}  # for each row: its image, and whether the row also names that image's top folder
         for row, path in rows.items():
             endings = (_ending(path, depth) for depth in range(path.count("/"), 0, -1))
             image = next((index[ending] for ending in endings if ending in index), _NONE)
-            self.images[row] = image if image >= 0 and image not in taken else _NONE
-        return [path for row, path in rows.items() if self.images[row] >= 0 and self.found[0].root]
+            if image >= 0 and image not in taken:
+                top = posixpath.basename(self.found[image].root)
+                claims[row] = image, path.endswith(f"/{top}/{self.relatives[image]}")
+        best = {row: image for row, (image, named) in claims.items() if named}
+        best = best or {row: image for row, (image, _) in claims.items()}
+        self.images[list(best)] = list(best.values())
+        return [rows[row] for row in best if self.found[0].root]
 
     def _may_have_moved(self, path: str, taken: set[int]) -> bool:
         if not self.found or not self.found[0].root:  # a stored data set knows only its relative paths

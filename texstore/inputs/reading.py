@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from types import TracebackType
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from blake3 import blake3
 
-from ..errors import InputError, UsageError
+from ..errors import InputError, TexstoreError
 from . import limits
-from .files import File, is_s3, open_file, printable
-from .formats import images_in
+from .files import File, open_file, printable
+from .formats import TIFF_SIGNATURES, images_in
 from .orientation import decode_upright, upright
 from .rule import Reading, apply_rule, delivered, mask_rule
 from .stored import Picture, Stored, Window, both
@@ -68,6 +68,16 @@ def read(
         return Picture(picture.pixels, both(picture.valid, mask_rule(_decode(marks, window), marks)))
 
 
+def read_geo_tags(location: str) -> dict[int, Any]:
+    """The tags that place a GeoTIFF on the Earth, by code; none for any other file."""
+    with _Opened(location) as opened:
+        if not opened.file or not opened.file.head.startswith(TIFF_SIGNATURES):
+            return {}
+        from .formats.tiff import geo_tags
+
+        return geo_tags(opened.file)
+
+
 class _Opened:
     """A file or a Zarr folder. Whatever goes wrong while it is open becomes an error that names it."""
 
@@ -78,7 +88,7 @@ class _Opened:
     def __enter__(self) -> Self:
         try:
             self.file = open_file(self.location)
-        except Exception as error:
+        except OSError as error:
             if not is_zarr(self.location):
                 raise self._named(error) from error
         return self
@@ -86,8 +96,9 @@ class _Opened:
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         if self.file:
             self.file.__exit__()
+        already_named = isinstance(error, TexstoreError) and error.__cause__ is not None
         # Decoders raise every kind of error on damaged bytes. A lack of memory is not the file's fault.
-        if isinstance(error, Exception) and not isinstance(error, MemoryError | UsageError | _NamedError):
+        if isinstance(error, Exception) and not already_named and not isinstance(error, MemoryError):
             raise self._named(error) from error
 
     def images(self) -> Sequence[Stored]:
@@ -114,14 +125,8 @@ class _Opened:
             cause = f"{error.strerror}."
         else:
             detail = str(error).strip().partition("\n")[0] or type(error).__name__
-            remote = is_s3(self.location) and not self.file
-            advice = "Check the address and the AWS settings." if remote else "Replace it, or leave it out."
-            cause = f"{'the request failed' if remote else 'it is damaged or cut short'} ({detail}). {advice}"
-        return _NamedError(f"Cannot read {printable(self.location)}: {cause}")
-
-
-class _NamedError(InputError):
-    """Already names its file, so it passes through any other file that is open."""
+            cause = f"it is damaged or cut short ({detail}). Replace it, or leave it out."
+        return InputError(f"Cannot read {printable(self.location)}: {cause}")
 
 
 def _pages(opened: _Opened, reading: Reading, mask: str | None) -> tuple[Page, ...]:
@@ -161,10 +166,10 @@ def _block(image: Stored) -> tuple[int, int]:
 def _mask_page(masks: Sequence[Stored], page: int, size: tuple[int, int], location: str) -> Stored:
     marks = masks[page if len(masks) > 1 else 0]
     if _size(marks) != size:
+        height, width = _size(marks)
         raise InputError(
-            "this mask is {} × {} pixels, and its image {} is {} × {}. Give each image a mask of its own size.".format(
-                *_size(marks), printable(location), *size
-            )
+            f"this mask is {height} × {width} pixels, and its image {printable(location)} is "
+            f"{size[0]} × {size[1]}. Give each image a mask of its own size."
         )
     return marks
 

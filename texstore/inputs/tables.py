@@ -3,9 +3,10 @@
 import csv
 import io
 import os
+import re
 import unicodedata
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pandas as pd
@@ -19,10 +20,11 @@ Columns = dict[str, list[str]]
 _PATH_NAMES = ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "imageid", "source")
 _ROLES = {"label": ("label", "class", "labels", "classname"), "group": ("group",), "split": ("split",)}
 _DELIMITERS = ",;\t|"
+_SWALLOWED_ROW = re.compile(f"\n.*[{_DELIMITERS}]")
 _TITLE_LINES = 100
 
 
-def read_table(table: str | os.PathLike | pd.DataFrame) -> tuple[list[str], Columns]:
+def read_table(table: str | os.PathLike | pd.DataFrame, name: str) -> tuple[list[str], Columns]:
     """The paths, and the other columns by name."""
     if isinstance(table, pd.DataFrame):
         frame = (
@@ -31,10 +33,17 @@ def read_table(table: str | os.PathLike | pd.DataFrame) -> tuple[list[str], Colu
             else table.reset_index()
         )
         cells = [_as_text(column) for _, column in frame.items()]
-        return _named(list(map(str, frame.columns)), cells, "The label table")
-    name = os.fspath(table)
+        return _named(list(map(str, frame.columns)), cells, name)
     header, rows = _parse(_read_text(name), name)
-    return _named(header, [[row[index].strip() for row in rows] for index in range(len(header))], name)
+    paths, columns = _named(
+        header, [[row[index].strip() for row in rows] for index in range(len(header))], name
+    )
+    for cell in chain(paths, *(columns.get(role, ()) for role in _ROLES)):
+        if "\n" in cell and _SWALLOWED_ROW.search(cell):
+            raise InputError(
+                f"{name} has a quote that is not closed, before {cell[:40]!r}. Close or remove it."
+            )
+    return paths, columns
 
 
 def column_name(heading: str) -> str:
@@ -81,8 +90,8 @@ def _read_text(name: str) -> str:
     return unicodedata.normalize("NFC", text or "")
 
 
-def _reader(lines: Any, delimiter: str, strict: bool) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+def _reader(lines: Any, delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def _find_header(lines: list[str], name: str) -> tuple[int, str]:
@@ -90,7 +99,7 @@ def _find_header(lines: list[str], name: str) -> tuple[int, str]:
     options = []
     for number, line in enumerate(lines):
         for delimiter in _DELIMITERS:
-            cells = next(_reader([line[:100_000]], delimiter, strict=False), [])
+            cells = next(_reader([line[:100_000]], delimiter), [])
             if sum(map(bool, cells)) > 1 and _first_of(_PATH_NAMES, cells) is not None:
                 has_role = any(column_name(cell) in _ROLES for cell in cells)
                 options.append((not has_role, number, delimiter))
@@ -106,7 +115,7 @@ def _parse(text: str, name: str) -> tuple[list[str], list[list[str]]]:
     lines = io.StringIO(text, newline="")
     skipped, delimiter = _find_header(list(islice(lines, _TITLE_LINES)), name)
     lines.seek(0)
-    reader = _reader(islice(lines, skipped, None), delimiter, strict=False)
+    reader = _reader(islice(lines, skipped, None), delimiter)
     try:
         header = next(reader)
         rows = []
@@ -132,12 +141,12 @@ def _named(header: list[str], cells: list[list[str]], title: str) -> tuple[list[
     path = _first_of(_PATH_NAMES, header)
     if path is None:
         raise InputError(
-            f"{title} has no column named path, file, filename or image. It has: {listing(header, 20)}."
+            f"In {title}, no column is named path, file, filename or image. It has: {listing(header, 20)}."
         )
     roles = {_first_of(names, header): role for role, names in _ROLES.items()}
     kept = [index for index, heading in enumerate(header) if heading.strip() and index != path]
     names = [roles.get(index, header[index].strip()) for index in kept]
     spellings = Counter(header[index].strip().casefold() for index in [path, *kept])
     if repeated := [name for name, count in spellings.items() if count > 1]:
-        raise InputError(f"{title} has two columns named {repeated[0]!r}. Rename or remove one.")
+        raise InputError(f"In {title}, two columns are named {repeated[0]!r}. Rename or remove one.")
     return cells[path], {name: cells[index] for name, index in zip(names, kept, strict=True)}

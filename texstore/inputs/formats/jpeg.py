@@ -8,12 +8,14 @@ from ...errors import InputError
 
 _START_OF_SCAN, _END_OF_IMAGE = 0xDA, b"\xff\xd9"
 _FILL = 128
+_BAIT = b"".join(b"\xa5" * 16 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8))
 _CUT_SHORT = "the JPEG is cut short. Copy it again, or leave it out."
 
 
 def decode_jpeg(data: bytes, header: Image.Image) -> np.ndarray:
     scan = _first_scan(data)  # a thumbnail before it has an end of its own
-    if data.rfind(_END_OF_IMAGE, scan) < 0:
+    least_bytes = header.height * header.width // 2048  # well under one bit for each 8 × 8 block
+    if data.rfind(_END_OF_IMAGE, scan) < scan + least_bytes:
         raise InputError(_CUT_SHORT)
     if header.mode == "CMYK":
         return np.asarray(header)  # Pillow knows which programs store their inks inverted
@@ -36,4 +38,4 @@ def _first_scan(data: bytes) -> int:
 def _ends_after_its_pixels(data: bytes, scan: int, pixels: np.ndarray) -> bool:
     """Tells a truly grey corner from a filled one: only a decoder that ran dry takes up added bytes."""
     end = data.index(_END_OF_IMAGE, scan)
-    return np.array_equal(pixels, imagecodecs.jpeg8_decode(data[:end] + b"\xa5" * 64 + data[end:]))
+    return np.array_equal(pixels, imagecodecs.jpeg8_decode(data[:end] + _BAIT + data[end:]))

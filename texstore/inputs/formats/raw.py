@@ -11,20 +11,28 @@ from ..files import File
 from ..stored import Picture, Stored, planes
 
 _BAND_BYTES = 1 << 23
+_WORTH_SKIPPING = 1 << 14  # bytes of a row: fewer are read faster than they are stepped over
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d+)" * 3 + rb"\s")
 
 
 def read_rows(
     file: File, offset: int, row_shape: tuple[int, int], dtype: np.dtype, rows: slice, columns: slice
 ) -> Picture:
-    """A window of the (y, x, sample) array that starts at `offset`, a band of whole rows at a time."""
-    row_bytes = math.prod(row_shape) * dtype.itemsize
-    window = np.empty((rows.stop - rows.start, columns.stop - columns.start, row_shape[1]), dtype)
-    step = max(1, _BAND_BYTES // row_bytes)
+    """A window of the (y, x, sample) array that starts at `offset`, a bounded band of rows at a time."""
+    width, samples = row_shape
+    pixel_bytes = samples * dtype.itemsize
+    window = np.empty((rows.stop - rows.start, columns.stop - columns.start, samples), dtype)
+    step = max(1, _BAND_BYTES // (width * pixel_bytes))
     for top in range(0, len(window), step):
         band = window[top : top + step]
-        data = file.read(offset + (rows.start + top) * row_bytes, len(band) * row_bytes)
-        band[:] = np.frombuffer(data, dtype).reshape(-1, *row_shape)[:, columns]
+        start = offset + (rows.start + top) * width * pixel_bytes
+        if (width - band.shape[1]) * pixel_bytes < _WORTH_SKIPPING:
+            data = file.read(start, len(band) * width * pixel_bytes)
+            band[:] = np.frombuffer(data, dtype).reshape(-1, width, samples)[:, columns]
+        else:
+            starts = (start + (y * width + columns.start) * pixel_bytes for y in range(len(band)))
+            data = b"".join(file.read_spans([(at, band[0].nbytes) for at in starts]))
+            band[:] = np.frombuffer(data, dtype).reshape(band.shape)
     return Picture(planes(window))
 
 

@@ -1,4 +1,4 @@
-"""Formats that decode only as a whole. Pillow reads the header, and the fastest full-depth decoder the rest."""
+"""Formats that decode only whole. Pillow reads the header, and the fastest full-depth decoder the rest."""
 
 import logging
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, ImageMode
 
 from ...errors import InputError
 from ..files import File
@@ -18,28 +18,16 @@ from .jpeg import decode_jpeg
 Decoder = Callable[[bytes], np.ndarray]
 
 # Only these are tried: some of Pillow's other plugins run programs, or take any bytes for an image.
-_PLUGINS = {
-    "JPEG": "Jpeg",
-    "PNG": "Png",
-    "BMP": "Bmp",
-    "GIF": "Gif",
-    "WEBP": "WebP",
-    "SUN": "Sun",
-    "PPM": "Ppm",
-    "JPEG2000": "Jpeg2K",
-    "AVIF": "Avif",
-}
-# For each of Pillow's modes: the type of a sample, how many there are, their meaning, and which is alpha.
-_MODES: dict[str, tuple[np.dtype, int, Colour, int | None]] = {
-    "1": (np.dtype(bool), 1, "bands", None),
-    "L": (np.dtype("u1"), 1, "bands", None),
-    "LA": (np.dtype("u1"), 2, "bands", 1),
-    "P": (np.dtype("u1"), 1, "palette", None),
-    "I;16": (np.dtype("u2"), 1, "bands", None),
-    "F": (np.dtype("f4"), 1, "bands", None),
-    "RGB": (np.dtype("u1"), 3, "rgb", None),
-    "RGBA": (np.dtype("u1"), 4, "rgb", 3),
-    "CMYK": (np.dtype("u1"), 4, "cmyk", None),
+_PLUGINS = ("Jpeg", "Png", "Bmp", "Gif", "WebP", "Sun", "Ppm", "Jpeg2K", "Avif")
+_UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
+_WITH_ALPHA = {"L": "LA", "RGB": "RGBA"}
+_MODES: dict[str, tuple[int, Colour, int | None]] = {  # samples, their meaning, and which is alpha
+    "LA": (2, "bands", 1),
+    "P": (1, "palette", None),
+    "RGB": (3, "rgb", None),
+    "RGBA": (4, "rgb", 3),
+    "CMYK": (4, "cmyk", None),
+    **dict.fromkeys(["1", "L", "I;16", "F"], (1, "bands", None)),
 }
 
 # libpng remarks on colour profiles, which do not matter here, would go to the terminal once a file.
@@ -48,29 +36,29 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 def snapshot_image(file: File) -> Stored:
     header = _open(file)
-    dtype, samples, colour, alpha = _MODES[header.mode]
-    image = Stored(header.height, header.width, samples, dtype, _undecided, colour=colour, alpha=alpha)
-    if colour == "palette" or (header.format == "GIF" and "transparency" in header.info):
-        image.colour, image.palette = "palette", _palette(header)
-    if "exif" in header.info:
-        image.orientation = _orientation(header.info["exif"])
-    decoder = _choose_decoder(header, file.head, image)
-    image.decode = partial(_decode, file, header, decoder, (samples := image.samples, image.dtype))
-    return image
-
-
-def _undecided(rows: slice, columns: slice) -> Picture:
-    raise NotImplementedError
+    decoder, mode, dtype = _choose_decoder(header, file.head)
+    samples, colour, alpha = _MODES[mode]
+    return Stored(
+        header.height,
+        header.width,
+        samples,
+        dtype,
+        partial(_decode, file, header, decoder, (samples, dtype)),
+        colour=colour,
+        alpha=alpha,
+        palette=_palette(header) if colour == "palette" else None,
+        orientation=_orientation(header.info["exif"]) if "exif" in header.info else 1,
+    )
 
 
 @cache
 def _plugin(name: str) -> tuple[Any, Any]:
-    module = import_module(f"PIL.{_PLUGINS[name]}ImagePlugin")
-    return getattr(module, f"{_PLUGINS[name].replace('2K', '2k')}ImageFile"), Image.OPEN[name][1]
+    """A format's class, and its test of a file's first bytes."""
+    return Image.OPEN[getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile").format]
 
 
 def _open(file: File) -> ImageFile.ImageFile:
-    """Not `Image.open`, whose limit on pixels is lower than ours and can be raised only for the whole process."""
+    """Not `Image.open`, whose limit on pixels is lower than ours, and can be raised only process-wide."""
     signature = file.head[:16]
     for name in _PLUGINS:
         opener, accepts = _plugin(name)
@@ -101,26 +89,24 @@ def _orientation(exif: bytes) -> int:
         return 1
 
 
-def _choose_decoder(header: Image.Image, head: bytes, image: Stored) -> Decoder | None:
-    """A decoder that is faster or deeper than Pillow's, with `image` set to what it gives."""
-    if header.format == "JPEG":
-        return partial(decode_jpeg, header=header)
-    if header.format == "PNG" and image.palette is None:
+def _choose_decoder(header: Image.Image, head: bytes) -> tuple[Decoder | None, str, np.dtype]:
+    """A decoder that is faster or deeper than Pillow's, if there is one; and the mode and type to expect."""
+    if header.format in ("JPEG", "MPO"):
+        return partial(decode_jpeg, header=header), header.mode, _UINT8
+    if header.mode == "P" or header.format == "GIF":
+        return None, "P", _UINT8
+    if header.format == "PNG":
         depth, colour_type = head[24:26]
-        colours = 3 if colour_type & 2 else 1
-        image.alpha = colours if colour_type & 4 or "transparency" in header.info else None
-        image.samples = colours + (image.alpha is not None)
-        image.colour = "rgb" if colours == 3 else "bands"
-        image.dtype = np.dtype("u2" if depth == 16 else "u1")
-        return imagecodecs.png_decode
-    if header.format == "JPEG2000" and image.palette is None:
-        signed, depth = divmod(head[head.index(b"\xff\x4f\xff\x51") + 42], 128)
-        image.dtype = np.dtype(f"{'i' if signed else 'u'}{1 if depth < 8 else 2 if depth < 16 else 4}")
-        return imagecodecs.jpeg2k_decode
-    if header.format == "AVIF" and head[head.index(b"av1C") + 6] & 0x40:
-        image.dtype = np.dtype("u2")
-        return imagecodecs.avif_decode
-    return None
+        mode = "RGB" if colour_type & 2 else "L"
+        mode = _WITH_ALPHA[mode] if colour_type & 4 or "transparency" in header.info else mode
+        return imagecodecs.png_decode, mode, _UINT16 if depth == 16 else _UINT8
+    if header.format == "JPEG2000":
+        signed, depth = divmod(head[head.index(b"\xff\x4f\xff\x51") + 42], 128)  # in the SIZ segment
+        size = 1 if depth < 8 else 2 if depth < 16 else 4
+        return imagecodecs.jpeg2k_decode, header.mode, np.dtype(f"{'i' if signed else 'u'}{size}")
+    if header.format == "AVIF" and head[head.index(b"av1C") + 6] & 0x40:  # more than 8 bits
+        return imagecodecs.avif_decode, header.mode, _UINT16
+    return None, header.mode, np.dtype(ImageMode.getmode(header.mode).typestr)
 
 
 def _decode(

@@ -56,10 +56,12 @@ def tiff_images(file: File) -> Sequence[Stored]:
 
 
 def geo_tags(file: File) -> dict[int, Any]:
-    """The tags that place a GeoTIFF on the Earth, by code."""
     with file.stream() as stream, TiffFile(stream, name="image.tif") as tiff:
         tags = tiff.pages.first.tags
-        return {code: tags[code].value for code in _GEO_TAGS if code in tags}
+        if tags.valueof("Orientation", 1) != 1:  # the tags place the stored pixels, not the upright ones
+            return {}
+        found = {code: tags[code].value for code in _GEO_TAGS if code in tags}
+    return {code: v if isinstance(v, str) else np.ravel(v).tolist() for code, v in found.items()}
 
 
 @lru_cache(maxsize=8)
@@ -84,15 +86,22 @@ def _require_last_page(tiff: TiffFile, file: File) -> None:
 
 def _specimens(tiff: TiffFile) -> list[TiffPageSeries]:
     """The full-size images, without thumbnails, masks and the photographs of a slide's label."""
-    if tiff.series[0].kind in _SLIDES:
-        return [max(tiff.series, key=lambda series: series.size)]
     wanted = [
-        series
+        level
         for series in tiff.series
-        if not (series.keyframe.is_reduced or series.keyframe.is_mask)
+        for level in series.levels
+        if (level is series or _is_only_smaller(level, series))
+        and not (level.keyframe.is_reduced or level.keyframe.is_mask)
         and series.name.lower() not in _NOT_THE_SPECIMEN
     ]
+    if wanted and wanted[0].kind in _SLIDES:
+        return [max(wanted, key=lambda series: series.size)]
     return wanted or tiff.series[:1]
+
+
+def _is_only_smaller(level: TiffPageSeries, series: TiffPageSeries) -> bool:
+    """tifffile takes any page of half another's size for a level of its pyramid."""
+    return series.kind == "generic" and not (level.keyframe.is_tiled or level.keyframe.is_subifd)
 
 
 def _layouts(series: TiffPageSeries, file: File) -> Iterator[_Layout]:
