@@ -1,0 +1,127 @@
+"""What every descriptor is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from texstore.errors import UsageError, suggest
+
+from .layout import Window
+from .parameters import as_json, spell
+from .tiles import Tiles
+
+_PORTION = 1 << 23  # pixels whose type is converted at a time
+
+
+class Described(NamedTuple):
+    values: np.ndarray  # float32 (tile, channels × features)
+    counted: np.ndarray  # float32 (tile,): the fraction of the tile's pixels that were counted
+
+
+@dataclass(frozen=True)
+class Descriptor(ABC):
+    """A way to turn a tile into features. Its dataclass fields are its parameters."""
+
+    name: ClassVar[str]
+    kind: ClassVar[Literal["histogram", "statistics"]]
+    revision: ClassVar[int] = 1  # part of the cache key: raise it whenever any value changes
+    needs_range: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            try:
+                object.__setattr__(self, field.name, field.metadata["check"](getattr(self, field.name)))
+            except ValueError as error:
+                raise UsageError(f"In {self.name}, {field.name} must be {error}") from None
+
+    def __call__(self, *values: Any, **parameters: Any) -> Self:
+        """The same descriptor with other parameters."""
+        names = list(self.parameters)
+        for name in parameters:
+            if name not in names:
+                advice = suggest(name, names) if names else "It takes none."
+                raise UsageError(f"{self.name} has no parameter {name!r}. {advice}")
+        if len(values) > len(names) or parameters.keys() & names[: len(values)]:
+            raise UsageError(
+                f"{self.name} got too many values. Its parameters: {', '.join(names) or 'none'}."
+            )
+        return replace(self, **dict(zip(names, values, strict=False)), **parameters)
+
+    def __str__(self) -> str:
+        return self.spec
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {field.name: as_json(getattr(self, field.name)) for field in fields(self)}
+
+    @property
+    def spec(self) -> str:
+        """The canonical spelling, without defaults."""
+        spelt = (
+            (field.name, spell(getattr(self, field.name)), spell(field.default)) for field in fields(self)
+        )
+        changed = ", ".join(f"{name}={value}" for name, value, default in spelt if value != default)
+        return f"{self.name}({changed})" if changed else self.name
+
+    @property
+    def summary(self) -> str:
+        return (self.__doc__ or "").strip().partition("\n")[0]
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides its features, beside the pixels: the cache key's share of it."""
+        return {"name": self.name, "revision": self.revision, "parameters": self.parameters}
+
+    def feature_names(self, channels: int = 1) -> list[str]:
+        if channels == 1:
+            return list(self._labels)
+        return [f"c{channel}_{label}" for channel in range(channels) for label in self._labels]
+
+    @property
+    def min_size(self) -> int:
+        """A tile with a shorter side has no features."""
+        return 2 * self.window.margin + 1
+
+    def compute(self, tiles: Tiles, normalize: bool = True) -> Described:
+        """The features of each tile, channel after channel. NaN where there is nothing to count."""
+        count, channels, height, width = tiles.pixels.shape
+        value_range = tiles.grey_scale(self.spec) if self.needs_range else None
+        values = np.empty((count, channels, len(self._labels)), np.float32)
+        counted = np.zeros((count, channels), np.float32)
+        step = max(_PORTION // max(channels * height * width, 1), 1)
+        with np.errstate(all="ignore"):  # invalid pixels and padding may hold anything
+            for start in range(0, count if channels else 0, step):
+                part = slice(start, start + step)
+                rows = Described(values[part].reshape(-1, values.shape[2]), counted[part].reshape(-1))
+                self.fill(tiles if step >= count else tiles[part], value_range, normalize, rows)
+        values[np.isnan(counted)] = np.nan
+        return Described(
+            values.reshape(count, channels * values.shape[2]), np.fmax(counted, 0).min(1, initial=1)
+        )
+
+    @cached_property
+    def _labels(self) -> tuple[str, ...]:
+        return tuple(self.labels())
+
+    @property
+    @abstractmethod
+    def window(self) -> Window:
+        """Which pixels count; the strictest, if it has several scales."""
+
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """The names of the features of one channel."""
+
+    @abstractmethod
+    def fill(
+        self, tiles: Tiles, value_range: tuple[float, float] | None, normalize: bool, rows: Described
+    ) -> None:
+        """Write a row for each channel of each tile; for one with no features, only NaN to `counted`."""
+
+    @abstractmethod
+    def code_image(
+        self, image: np.ndarray, value_range: tuple[float, float] | None = None
+    ) -> np.ndarray | None:
+        """A picture of the (first) codes of a grey image, 0 where none is counted; None if there is none."""

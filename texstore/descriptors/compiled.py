@@ -1,0 +1,90 @@
+"""The one loop that runs every built-in descriptor, batch by batch."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from .base import Described, Descriptor
+from .batches import Batch, Needs, batches
+from .planes import Planes, as_planes
+from .sheets import Sheet
+from .tiles import Tiles
+
+
+class CompiledDescriptor(Descriptor):
+    """A descriptor that is made of kernels. It sees only sheets, whatever the tiles' type, size and channels."""
+
+    ordinal: ClassVar[bool] = False  # whether it only ever compares one pixel with another
+    mirror: ClassVar[bool] = False  # beyond the tile's edge; otherwise the edge is repeated
+    sheet_area: ClassVar[int] = 1 << 18  # fewer pixels for those that keep many planes in the cache
+
+    @abstractmethod
+    def codes(self, sheet: Sheet) -> np.ndarray:
+        """The plane of its codes; the first, if it has several."""
+
+    @abstractmethod
+    def describe(self, batch: Batch, normalize: bool, features: np.ndarray) -> np.ndarray:
+        """Write a row of `features` for each tile, and return each tile's number of counted pixels."""
+
+    @property
+    def pair_distance(self) -> int:
+        """How far apart the pixels are whose codes it pairs."""
+        return 0
+
+    @property
+    def counters(self) -> int:
+        """About how many counters a tile needs at once."""
+        return max(len(self._labels), 256)
+
+    @property
+    def min_size(self) -> int:
+        return super().min_size + self.pair_distance
+
+    def fill(
+        self, tiles: Tiles, value_range: tuple[float, float] | None, normalize: bool, rows: Described
+    ) -> None:
+        rows.counted[:] = np.nan
+        for batch in batches(as_planes(tiles, value_range, self.ordinal), self._needs):
+            chosen, sizes = batch.chosen, batch.layouts[0].sizes
+            if batch.in_order:
+                pixels = self.describe(batch, normalize, rows.values[chosen[0] : chosen[-1] + 1])
+            else:
+                features = np.empty((len(chosen), rows.values.shape[1]), np.float32)
+                pixels, rows.values[chosen] = self.describe(batch, normalize, features), features
+            rows.counted[chosen] = pixels / (sizes[:, 0] * sizes[:, 1])
+
+    def code_image(
+        self, image: np.ndarray, value_range: tuple[float, float] | None = None
+    ) -> np.ndarray | None:
+        tiles = Tiles(np.asarray(image)[None, None], value_range=value_range)
+        with np.errstate(all="ignore"):
+            planes = as_planes(tiles, tiles.grey_scale(self.spec) if self.needs_range else None, self.ordinal)
+            return next((self._picture(planes, batch) for batch in batches(planes, self._needs)), None)
+
+    def _picture(self, planes: Planes, batch: Batch) -> np.ndarray:
+        picture = np.zeros(planes.pixels.shape[1:], np.int32)
+        for sheet in batch.sheets():
+            codes, counted = self.codes(sheet), sheet.counted(self.window)
+            first, rows, columns = sheet.layout.boxes(self.window.margin)[0]
+            (y, x), (top, left) = (
+                divmod(first, sheet.width),
+                np.maximum(sheet.layout.starts[0], self.window.margin),
+            )
+            shown = sheet.rows(codes if counted is None else codes * counted)[y : y + rows, x : x + columns]
+            picture[top : top + rows, left : left + columns] = shown
+        return picture
+
+    @cached_property
+    def _needs(self) -> Needs:
+        margin, reach = self.window
+        most_tiles = max(self.sheet_area // self.counters, 1)
+        return Needs(
+            self.sheet_area,
+            most_tiles,
+            self.min_size,
+            reach + self.pair_distance,
+            reach - margin,
+            self.mirror,
+        )

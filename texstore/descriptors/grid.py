@@ -1,0 +1,201 @@
+"""Binary patterns on the pixel grid: LBP, its elliptical and zigzag forms, and their ternary relatives."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+
+from texstore import kernels
+
+from .histograms import HistogramDescriptor, Pattern, Tally, fold
+from .layout import Offset, Window
+from .mappings import Mapping, mapping, mapping_parameter, numbered, prefixed
+from .parameters import flag, number, parameter, several
+from .sheets import NE, NW, RING, SE, SW, E, N, S, Sheet, W
+
+WIDE_ELLIPSE = (NW, N, NE, (0, 2), SE, S, SW, (0, -2))
+TALL_ELLIPSE = (NW, (-2, 0), NE, E, SE, (2, 0), SW, W)
+ZIGZAGS = {
+    1: (NW, N, W, SW, NE, E, S, SE),
+    2: (NE, E, N, NW, SE, S, W, SW),
+    3: (SE, S, E, NE, SW, W, N, NW),
+    4: (SW, W, S, SE, NW, N, E, NE),
+}
+COMPLEMENT = mapping("none").after(np.arange(255, -1, -1))
+
+
+def bends(sheet: Sheet, offsets: tuple[Offset, ...], weights: tuple[int, ...], sign: int) -> np.ndarray:
+    """Add the weights of the directions d in which sign · (I(d) + I(2d) - 2c) ≥ 0."""
+    codes, noise = sheet.plane(np.uint8), None if sheet.scale.integers else sheet.scale.noise
+    kernels.bends(sheet.pixels, sheet.steps(offsets), weights, sign, noise, codes)
+    return codes
+
+
+def ternary(sheet: Sheet, offsets: tuple[Offset, ...]) -> np.ndarray:
+    """The number whose digits are 0, 1 or 2 for each neighbour below, at or above the centre."""
+    powers = tuple(3**k for k in range(len(offsets)))
+    codes = sheet.compare(kernels.at_least, offsets, powers)
+    codes += sum(powers)
+    codes -= sheet.compare(kernels.at_most, offsets, powers)
+    return codes
+
+
+@dataclass(frozen=True)
+class Lbp(HistogramDescriptor):
+    """Local binary pattern of the eight nearest pixels."""
+
+    name = "lbp"
+    window = Window(1, 1)
+    ordinal = True
+    rings: ClassVar[tuple[tuple[Offset, ...], ...]] = (RING,)
+
+    mapping: str = mapping_parameter()
+
+    def labels(self) -> list[str]:
+        return mapping(self.mapping).names
+
+    def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
+        for ring in self.rings:
+            yield Pattern(
+                self.bits(sheet, ring), mapping=None if self.mapping == "none" else mapping(self.mapping)
+            )
+
+    def bits(self, sheet: Sheet, ring: tuple[Offset, ...]) -> np.ndarray:
+        return sheet.compare(kernels.at_least, ring)
+
+
+class HElbp(Lbp):
+    """LBP on a horizontal ellipse."""
+
+    name = "h_elbp"
+    window = Window(2, 2)
+    rings = (WIDE_ELLIPSE,)
+
+
+class VElbp(Lbp):
+    """LBP on a vertical ellipse."""
+
+    name = "v_elbp"
+    window = Window(2, 2)
+    rings = (TALL_ELLIPSE,)
+
+
+class HvElbp(Lbp):
+    """LBP on a horizontal and on a vertical ellipse."""
+
+    name = "hv_elbp"
+    window = Window(2, 2)
+    rings = (WIDE_ELLIPSE, TALL_ELLIPSE)
+
+    def labels(self) -> list[str]:
+        return prefixed("hv", super().labels())
+
+
+class CeLbp(Lbp):
+    """Circular and elliptical LBP: along the axes, the mean of two pixels is compared."""
+
+    name = "ce_lbp"
+    window = Window(2, 2)
+    ordinal = False
+
+    def bits(self, sheet: Sheet, ring: tuple[Offset, ...]) -> np.ndarray:
+        codes = sheet.compare(kernels.at_least, ring[0::2], (1, 4, 16, 64))
+        codes |= bends(sheet, ring[1::2], (2, 8, 32, 128), sign=1)
+        return codes
+
+
+@dataclass(frozen=True)
+class Lzp(HistogramDescriptor):
+    """Local zigzag pattern: LBP with its bits in a zigzag order."""
+
+    name = "lzp"
+    window = Window(1, 1)
+    ordinal = True
+
+    order: int = parameter(1, number(1, 4, whole=True))
+    strict: bool = parameter(False, flag)
+
+    def labels(self) -> list[str]:
+        return numbered("code", 256)
+
+    def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
+        if self.strict:
+            yield Pattern(sheet.compare(kernels.at_most, ZIGZAGS[self.order]), mapping=COMPLEMENT)
+        else:
+            yield Pattern(sheet.compare(kernels.at_least, ZIGZAGS[self.order]))
+
+
+@cache
+def _reordered(order: int) -> Mapping:
+    """From the codes of the first zigzag to those of another."""
+    codes, places = np.arange(256), (ZIGZAGS[order].index(offset) for offset in ZIGZAGS[1])
+    return mapping("none").after(sum((codes >> bit & 1) << place for bit, place in enumerate(places)))
+
+
+@dataclass(frozen=True)
+class Lzmhpp(HistogramDescriptor):
+    """Local zigzag max histograms of pooling pattern: the larger of two zigzag histograms, bin by bin."""
+
+    name = "lzmhpp"
+    window = Window(1, 1)
+    ordinal = True
+
+    pairs: tuple[tuple[int, int], ...] = parameter(
+        ((1, 3), (2, 4)), several(several(number(1, 4, True), 2, 2))
+    )
+
+    def labels(self) -> list[str]:
+        return prefixed([f"max{a}{b}" for a, b in self.pairs], numbered("code", 256))
+
+    def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
+        yield Pattern(sheet.compare(kernels.at_least, ZIGZAGS[1]))
+
+    def pool(self, tallies: list[Tally]) -> list[Tally]:
+        [first], pooled = tallies, []
+        for pair in self.pairs:
+            a, b = (fold(first.counts, _reordered(order)) for order in pair)
+            pooled.append(Tally(np.maximum(a, b, out=a), first.pixels))
+        return pooled
+
+
+@dataclass(frozen=True)
+class Ltp(HistogramDescriptor):
+    """Local ternary pattern: the neighbours well above the centre, and those well below."""
+
+    name = "ltp"
+    window = Window(1, 1)
+    needs_range = True
+
+    threshold: float = parameter(5, number(0, 255, advice="It is in 255ths of the value range."))
+
+    def labels(self) -> list[str]:
+        return prefixed(["upper", "lower"], numbered("code", 256))
+
+    def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
+        span = sheet.scale.high - sheet.scale.low
+        gap = self.threshold * span / 255
+        gap = math.ceil(gap - 1e-9) if sheet.scale.integers else gap - 1e-6 * span
+        if sheet.pixels.dtype.kind == "u":
+            gap = min(gap, 1 << 8 * sheet.pixels.itemsize)  # no wider gap is possible, or fits
+        values = sheet.convert(sheet.pixels, sheet.wide)
+        for test, shift in ((kernels.at_least, np.add), (kernels.at_most, np.subtract)):
+            yield Pattern(
+                sheet.compare(test, values=values, centres=shift(values, gap, out=sheet.plane(sheet.wide)))
+            )
+
+
+class TextureSpectrum(HistogramDescriptor):
+    """Texture spectrum: each of the eight neighbours is below, at or above the centre."""
+
+    name = "texture_spectrum"
+    window = Window(1, 1)
+    ordinal = True
+
+    def labels(self) -> list[str]:
+        return numbered("unit", 3**8)
+
+    def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
+        yield Pattern(ternary(sheet, RING), 3**8)

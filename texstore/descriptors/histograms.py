@@ -1,0 +1,88 @@
+"""Descriptors that count codes."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from texstore import kernels
+
+from . import scratch
+from .batches import Batch
+from .compiled import CompiledDescriptor
+from .layout import Window
+from .mappings import Mapping
+from .sheets import Sheet
+
+
+class Pattern(NamedTuple):
+    """A plane of codes below `size`, and how to count it."""
+
+    codes: np.ndarray
+    size: int = 256
+    mapping: Mapping | None = None
+    window: Window | None = None  # if not the descriptor's
+    weights: np.ndarray | None = None  # what a pixel adds, if not 1
+
+
+@dataclass
+class Tally:
+    """Each tile's histogram, and its number of counted pixels."""
+
+    counts: np.ndarray
+    pixels: np.ndarray
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.counts + other.counts, self.pixels + other.pixels)
+
+
+def count(
+    sheet: Sheet, codes: np.ndarray, size: int, boxes: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    dtype = np.float64 if weights is not None and weights.dtype.kind == "f" else np.uint32
+    counts = scratch.table(len(boxes), size, dtype)
+    spare = scratch.table(3, size + 16, dtype)  # staggered, or a code's counters would share a cache set
+    kernels.count(codes, weights, boxes, sheet.width, spare, counts)
+    return counts
+
+
+def fold(counts: np.ndarray, mapping: Mapping) -> np.ndarray:
+    folded = scratch.table(len(counts), len(mapping.names), counts.dtype)
+    kernels.fold(counts, mapping.bins, folded)
+    return folded
+
+
+class HistogramDescriptor(CompiledDescriptor):
+    """Its features are the histograms of its patterns, one after the other."""
+
+    kind = "histogram"
+
+    @abstractmethod
+    def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
+        """Its planes of codes, with the strictest window last."""
+
+    def pool(self, tallies: list[Tally]) -> list[Tally]:
+        """The histograms to report, from those of whole tiles."""
+        return tallies
+
+    def codes(self, sheet: Sheet) -> np.ndarray:
+        pattern = next(self.patterns(sheet))
+        return pattern.mapping.bins.take(pattern.codes, mode="clip") if pattern.mapping else pattern.codes
+
+    def describe(self, batch: Batch, normalize: bool, features: np.ndarray) -> np.ndarray:
+        tallies = batch.total(lambda sheet: [self._tally(sheet, each) for each in self.patterns(sheet)])
+        first = 0
+        for tally in self.pool(tallies):
+            kernels.divide(tally.counts, tally.pixels, normalize, first, features)
+            first += tally.counts.shape[1]
+        return tallies[-1].pixels
+
+    def _tally(self, sheet: Sheet, pattern: Pattern) -> Tally:
+        window = pattern.window or self.window
+        weights = sheet.counted(window)
+        if pattern.weights is not None:
+            weights = pattern.weights if weights is None else np.where(weights, pattern.weights, 0)
+        counts = count(sheet, pattern.codes, pattern.size, sheet.layout.boxes(window.margin), weights)
+        return Tally(fold(counts, pattern.mapping) if pattern.mapping else counts, sheet.pixel_count(window))

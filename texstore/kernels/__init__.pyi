@@ -1,0 +1,15 @@
+from .comparing import at_least as at_least
+from .comparing import at_most as at_most
+from .comparing import bends as bends
+from .comparing import equal as equal
+from .counting import count as count
+from .counting import divide as divide
+from .counting import fold as fold
+from .counting import total as total
+from .gathering import gather as gather
+from .haralick import entropies as entropies
+from .haralick import moments as moments
+from .pairing import count_sparsely as count_sparsely
+from .pairing import drop_zeros as drop_zeros
+from .pairing import pair_cells as pair_cells
+from .pairing import quantise as quantise
