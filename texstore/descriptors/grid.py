@@ -36,11 +36,7 @@ def bends(sheet: Sheet, offsets: tuple[Offset, ...], weights: tuple[int, ...], s
 
 def ternary(sheet: Sheet, offsets: tuple[Offset, ...]) -> np.ndarray:
     """The number whose digits are 0, 1 or 2 for each neighbour below, at or above the centre."""
-    powers = tuple(3**k for k in range(len(offsets)))
-    codes = sheet.compare(kernels.at_least, offsets, powers)
-    codes += sum(powers)
-    codes -= sheet.compare(kernels.at_most, offsets, powers)
-    return codes
+    return sheet.compare(kernels.order, offsets, tuple(3**k for k in range(len(offsets))))
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,11 @@ class Scale:
     integers: bool  # even if they are now held as floats
     noise: float  # relative differences up to this are rounding errors, and so ties
 
+    @property
+    def ties(self) -> tuple[float, float]:
+        """The absolute and the relative difference within which an interpolated sample equals a value."""
+        return 1e-9 * self.integers, self.noise
+
 
 @dataclass(frozen=True)
 class Planes:

@@ -5,7 +5,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from texstore.errors import TexstoreWarning, UsageError, suggest
 
-from . import cooccurrence, grid
+from . import circular, cooccurrence, derivatives, grid, letrist, mrelbp
 from .base import Descriptor
 
 DEFAULT_SPECS = ("mrelbp+letrist", "lzmhpp", "ce_tdpm", "lbp")
@@ -14,11 +14,11 @@ PLUG_IN_GROUP = "texstore.descriptors"
 BUILT_IN: dict[str, Descriptor] = {
     each.name: each
     for each in (
-        *(grid.Lbp(), grid.HElbp(), grid.VElbp(), grid.HvElbp(), grid.CeLbp()),
+        *(grid.Lbp(), grid.HElbp(), grid.VElbp(), grid.HvElbp(), grid.CeLbp(), circular.CircularLbp()),
         *(cooccurrence.CeTdp(), cooccurrence.CeTdpm(), cooccurrence.CeTdpmMatrix()),
-        *(grid.TextureSpectrum(), cooccurrence.Cdtm()),
-        *(grid.Lzp(), grid.Lzmhpp(), grid.Ltp()),
-        *(cooccurrence.Glcm(),),
+        *(circular.Lbpv(), grid.TextureSpectrum(), cooccurrence.Cdtm()),
+        *(grid.Lzp(), grid.Lzmhpp(), derivatives.Ldzp(), grid.Ltp(), derivatives.Ldp(), derivatives.Ltrp()),
+        *(cooccurrence.Glcm(), circular.Clbp(), mrelbp.Mrelbp(), letrist.Letrist()),
     )
 }
 _defined: dict[str, Descriptor] = {}
