@@ -8,12 +8,12 @@ from scipy.special import softmax
 
 from texstore.scaling import Scaling
 
-from .estimators import ScoringClassifier, gaussian_kernel, in_steps, kernel_width
+from .estimators import ScoringClassifier, gaussian_kernel, in_steps
 
 SHRINKAGE = 0.01
 LANDMARKS = 2000
-_SMOOTHING = 1e-6
-_JITTER = 1e-6  # outweighs the rounding of float32 sums
+_RIDGE = 0.05
+_JITTER = 1e-10  # for landmarks that coincide
 
 
 @dataclass(eq=False)
@@ -53,7 +53,7 @@ class Sums:
 
 class _Discriminant(ScoringClassifier):
     def expand(self, X: np.ndarray) -> np.ndarray:
-        """The values that are summed in training, and in which classes are separated by planes."""
+        """The float64 values that are summed in training, and in which classes are separated by planes."""
         raise NotImplementedError
 
     def class_scores(self, X: np.ndarray) -> np.ndarray:
@@ -63,8 +63,7 @@ class _Discriminant(ScoringClassifier):
         return softmax(self.class_scores(X), axis=1)
 
     def _score(self, X: np.ndarray) -> np.ndarray:
-        values = self.expand(X)
-        return values @ self.coef_.astype(values.dtype) + self.intercept_
+        return self.expand(X) @ self.coef_ + self.intercept_
 
     def _sum(self, X: np.ndarray, y: np.ndarray) -> tuple[Sums, np.ndarray]:
         classes, codes = np.unique(y, return_inverse=True)
@@ -103,7 +102,7 @@ class LinearDiscriminant(_Discriminant):
 
 
 class KernelDiscriminant(_Discriminant):
-    """Discriminant analysis on a Nyström approximation of the kernel that `svm` uses."""
+    """Discriminant analysis on a Nyström approximation of a Gaussian kernel."""
 
     def __init__(self, random_state: int = 0) -> None:
         self.random_state = random_state
@@ -113,24 +112,22 @@ class KernelDiscriminant(_Discriminant):
         return self.fit_sums(*self._sum(X, y))
 
     def set_landmarks(self, landmarks: np.ndarray) -> Self:
-        # Centring both the features and the kernel's values keeps float32 precise enough.
-        self.gamma_, self.centre_ = kernel_width(landmarks), landmarks.mean(axis=0)
+        self.centre_ = landmarks.mean(axis=0)
         self.landmarks_ = np.asarray(landmarks - self.centre_, np.float32)
-        self.pivot_ = gaussian_kernel(self.landmarks_, self.landmarks_, self.gamma_).mean(axis=0)
+        self.gamma_ = 1 / (float(self.landmarks_.var(axis=0, dtype=np.float64).sum()) or 1)
         return self
 
     def expand(self, X: np.ndarray) -> np.ndarray:
-        values = gaussian_kernel(np.asarray(X - self.centre_, np.float32), self.landmarks_, self.gamma_)
-        values -= self.pivot_
-        return values
+        # float32 is enough for the kernel, but not for its sums, whose smallest eigenvalues matter.
+        centred = np.asarray(X - self.centre_, np.float32)
+        return gaussian_kernel(centred, self.landmarks_, self.gamma_).astype(np.float64)
 
     def fit_sums(self, sums: Sums, classes: np.ndarray) -> Self:
         means, covariance = sums.class_moments()
         landmarks = self.landmarks_.astype(np.float64)
         # Adding the landmarks' own kernel is ridge shrinkage in the space that the kernel stands for.
-        covariance += _SMOOTHING * gaussian_kernel(landmarks, landmarks, self.gamma_)
-        scale = sums.products.diagonal().mean() / sums.counts.sum()
-        covariance[np.diag_indices_from(covariance)] += _JITTER * scale + 1e-12
+        covariance += _RIDGE / sums.counts.sum() * gaussian_kernel(landmarks, landmarks, self.gamma_)
+        covariance[np.diag_indices_from(covariance)] += _JITTER
         return self._solve(means, covariance, sums, classes)
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import dask
@@ -15,7 +15,6 @@ from .batches import Source
 from .models import Model
 from .results import Verdicts
 from .samples import Samples
-from .splits import Split
 from .threads import repeatable
 from .trained import Trained
 
@@ -33,37 +32,37 @@ class Test(NamedTuple):
     """A delayed `Tested`, and where its verdicts belong."""
 
     task: Any
-    repeat: int
     tiles: np.ndarray  # positions on the `tile` dimension
 
 
 class Matrix:
-    """One descriptor's samples, gathered once for all models and folds."""
+    """Some samples of one descriptor, gathered once for all models and folds."""
 
     def __init__(self, source: Source, samples: Samples, alone: bool) -> None:
         """With `alone`, a process runs one fit at a time, since any fit reseeds a shared generator."""
-        self.layout, self.samples, self.alone = source.layout, samples, alone
-        self.rooted, self.codes = source.gather(samples.index), dask.delayed(samples.codes)
+        self.source, self.samples, self.alone = source, samples, alone
+        self.codes = dask.delayed(samples.codes)
+
+    @cached_property
+    def rooted(self) -> Any:
+        return self.source.gather(self.samples.index)
 
     def train(self, model: Model, seed: int) -> Any:
         """A delayed `Trained`, from all the samples."""
         return dask.delayed(self._fitter(model, seed))(self.rooted, self.codes)
 
-    def tests(self, model: Model, split: Split, seeds: range) -> list[Test]:
-        tests = []
-        for repeat, (seed, whole) in enumerate(zip(seeds, split.folds, strict=True)):
-            fold = whole[self.samples.index]
-            task, folds = dask.delayed(partial(_test_fold, self._fitter(model, seed))), dask.delayed(fold)
-            tests += [
-                Test(task(self.rooted, self.codes, folds, number), repeat, self.samples.index[fold == number])
-                for number in range(int(fold.max()) + 1)
-            ]
-        return tests
+    def cross_validate(self, model: Model, seed: int, fold: np.ndarray) -> list[Test]:
+        index = self.samples.index
+        task, own = dask.delayed(partial(_test_fold, self._fitter(model, seed))), fold[index]
+        shared = dask.delayed(own)
+        return [
+            Test(task(self.rooted, self.codes, shared, number), index[own == number])
+            for number in range(int(own.max()) + 1)
+        ]
 
     def _fitter(self, model: Model, seed: int) -> Any:
-        return partial(
-            _fit, model.build(self.layout, seed), self.layout, len(self.samples.classes), self.alone
-        )
+        layout = self.source.layout
+        return partial(_fit, model.build(layout, seed), layout, len(self.samples.classes), self.alone)
 
 
 @repeatable()

@@ -18,7 +18,7 @@ from .discriminant import KernelDiscriminant, LinearDiscriminant
 from .estimators import PENALTY, KernelSVM, NearestTile, UnitSpread
 
 SVM_BY_DEFAULT = 10_000
-"""With more tiles than this, the default model is `nystrom`."""
+"""With more training tiles than this, the default model is `nystrom`."""
 
 _QUADRATIC_LIMIT = 100_000
 
@@ -79,7 +79,7 @@ def _parse_model(item: Any) -> Model:
         return MODELS[item]
     if isinstance(item, type) or not all(hasattr(item, name) for name in ("fit", "predict", "get_params")):
         raise UsageError(
-            f"model must be one of {', '.join(MODELS)}, or a scikit-learn classifier such as SVC(), not {item!r}."
+            f"model must be {', '.join(MODELS)} or a scikit-learn classifier such as SVC(), not {item!r}."
         )
     steps = [item, *item.get_params().values()]
     return Model(
@@ -100,11 +100,11 @@ def _shares_generator(estimator: Any) -> bool:
     return uses_liblinear or getattr(estimator, "probability", None) is True
 
 
-def settle_models(models: Sequence[Model], tiles: int, layouts: Sequence[Layout]) -> list[Model]:
-    """The given models if they can finish on this many tiles, or else the default for that size."""
+def settle_models(models: Sequence[Model], tiles: int, length: int) -> list[Model]:
+    """The given models if they can finish on this many training tiles, or else the default for that size."""
     chosen = list(models) or [MODELS["svm" if tiles <= SVM_BY_DEFAULT else "nystrom"]]
     for model in chosen:
-        _refuse_if_too_large(model, tiles, max(layout.length for layout in layouts))
+        _refuse_if_too_large(model, tiles, length)
     return chosen
 
 
@@ -112,8 +112,8 @@ def _refuse_if_too_large(model: Model, tiles: int, length: int) -> None:
     advice = "Use the model nystrom, which streams any number of tiles."
     if model.most_tiles and tiles > model.most_tiles:
         raise UsageError(
-            f"{model.name} takes time in the square of the tiles, so it is limited to {model.most_tiles:,}, "
-            f"and there are {tiles:,}. {advice}"
+            f"{model.name} takes time in the square of its training tiles, so it is limited to "
+            f"{model.most_tiles:,}, and there are {tiles:,}. {advice}"
         )
     if model.name == "nystrom":
         return

@@ -53,7 +53,7 @@ def plan_training(features: xr.Dataset, model: Any, seed: int) -> tuple[Any, Sam
     require_seed(seed)
     samples, notes = select_samples(features)
     source = Source.of(variable)
-    (chosen,) = settle_models(models, len(samples), [source.layout])
+    (chosen,) = settle_models(models, len(samples), source.layout.length)
     trainer = Stream(source, samples) if chosen.streamed else Matrix(source, samples, chosen.shares_generator)
     attrs = {
         "descriptor": source.name,

@@ -43,6 +43,10 @@ class Samples:
         renumbered = (present.cumsum() - 1).astype(codes.dtype)
         return replace(self, index=self.index[keep], codes=renumbered[codes], classes=self.classes[present])
 
+    def part(self, keep: np.ndarray) -> "Samples":
+        """The chosen tiles, with the same class codes."""
+        return replace(self, index=self.index[keep], codes=self.codes[keep])
+
     def spread(self, values: np.ndarray, fill: int) -> np.ndarray:
         """Values of these tiles, laid out on the whole `tile` dimension."""
         whole = np.full(self.features.sizes["tile"], fill, values.dtype)

@@ -28,6 +28,11 @@ class Split(NamedTuple):
     ]  # for each repeat and each tile of the data set: its test fold, TRAINS or LEFT_OUT
     notes: list[str]
 
+    @property
+    def most_training(self) -> int:
+        """The most tiles that train one model."""
+        return len(self.samples) - min(int(np.bincount(fold[fold >= 0]).min()) for fold in self.folds)
+
 
 @dataclass(frozen=True)
 class Protocol:

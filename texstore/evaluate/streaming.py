@@ -21,13 +21,13 @@ from .fitting import Test, Tested
 from .models import Model
 from .results import Verdicts
 from .samples import Samples
-from .splits import LEFT_OUT, TRAINS, Split
+from .splits import LEFT_OUT, TRAINS
 from .threads import repeatable
 from .trained import Trained
 
 _TASK_TILES = 65_536
 _LEAST_TASKS = 8
-_ROUND_BYTES = 2**27  # of the sums that one task returns
+_ROUND_BYTES = 160_000_000  # of the sums that one task returns
 
 FoldSums = dict[int, Sums]
 
@@ -83,17 +83,20 @@ class Stream:
         fold = np.where(self.samples.truth < 0, LEFT_OUT, TRAINS).astype(np.int8)
         return dask.delayed(Basis.train)(*self._sum_round(model, seed, fold, self._shares(fold), range(0)))
 
-    def tests(self, model: Model, split: Split, seeds: range) -> list[Test]:
+    def cross_validate(self, model: Model, seed: int, fold: np.ndarray) -> list[Test]:
+        shares, trained = self._shares(fold), []
+        for tested in self._rounds(model, int(fold.max()) + 1):
+            basis, sums = self._sum_round(model, seed, fold, shares, tested)
+            trained += [dask.delayed(Basis.train)(basis, sums, number) for number in tested]
+        return self.test(trained, fold, shares)
+
+    def test(self, trained: list[Any], fold: np.ndarray, shares: list[Any] | None = None) -> list[Test]:
+        """Test each fold with its delayed `Trained`."""
         tests = []
-        for repeat, (seed, fold) in enumerate(zip(seeds, split.folds, strict=True)):
-            shares, trained = self._shares(fold), []
-            for tested in self._rounds(model, int(fold.max()) + 1):
-                basis, sums = self._sum_round(model, seed, fold, shares, tested)
-                trained += [dask.delayed(Basis.train)(basis, sums, number) for number in tested]
-            for run, share in zip(self.runs, shares, strict=True):
-                start, stop = run[0].tiles.start, run[-1].tiles.stop
-                if len(tiles := np.flatnonzero(fold[start:stop] >= 0) + start):
-                    tests.append(Test(dask.delayed(_test_share)(share, trained), repeat, tiles))
+        for run, share in zip(self.runs, shares or self._shares(fold), strict=True):
+            start, stop = run[0].tiles.start, run[-1].tiles.stop
+            if len(tiles := np.flatnonzero(fold[start:stop] >= 0) + start):
+                tests.append(Test(dask.delayed(_test_share)(share, trained), tiles))
         return tests
 
     def _shares(self, fold: np.ndarray) -> list[Any]:
@@ -104,7 +107,7 @@ class Stream:
         if model.name == "lda":
             step = _ROUND_BYTES // (8 * self.source.layout.length**2)
         elif len(self.samples) > 4 * LANDMARKS:
-            step = min((folds + 1) // 2, _ROUND_BYTES // (4 * LANDMARKS**2))
+            step = min((folds + 1) // 2, _ROUND_BYTES // (8 * LANDMARKS**2))
         else:
             step = 1
         step = max(step, 1)
@@ -155,4 +158,4 @@ def _test_share(share: Share, trained: list[Trained]) -> Tested:
                 own = numbers == number
                 verdicts[:, own] = trained[number].judge(rooted[own], codes[own])
             found.append(verdicts)
-    return Tested(Verdicts(*np.concatenate(found, axis=1)))
+    return Tested(Verdicts(*np.concatenate(found, axis=1)), all(each.converged for each in trained))

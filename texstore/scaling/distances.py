@@ -1,7 +1,8 @@
 """The distance between scaled feature vectors that `knn` and `similar` share."""
 
-import numba
 import numpy as np
+
+from texstore.kernels.compiling import kernel
 
 _BLOCK = 256  # references whose features stay in the cache while every query passes
 
@@ -16,7 +17,9 @@ def distances(queries: np.ndarray, references: np.ndarray, is_histogram: np.ndar
     squared = np.empty((len(queries), len(references)), np.float32)
     for start in range(0, len(references), _BLOCK):
         block = np.ascontiguousarray(_unrooted(references[start : start + _BLOCK], is_histogram).T)
-        squared[:, start : start + _BLOCK] = _squared_distances(queries, block, is_histogram)
+        totals = np.zeros((len(queries), block.shape[1]), np.float32)
+        _add_squared_distances(queries, block, is_histogram, totals)
+        squared[:, start : start + _BLOCK] = totals
     return np.sqrt(squared, out=squared)
 
 
@@ -24,10 +27,11 @@ def _unrooted(scaled: np.ndarray, is_histogram: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.where(is_histogram, scaled * np.abs(scaled), scaled), np.float32)
 
 
-@numba.njit(nogil=True, error_model="numpy")
-def _squared_distances(queries: np.ndarray, by_feature: np.ndarray, is_histogram: np.ndarray) -> np.ndarray:
+@kernel
+def _add_squared_distances(
+    queries: np.ndarray, by_feature: np.ndarray, is_histogram: np.ndarray, totals: np.ndarray
+) -> None:
     # The inner loops run over references, so they vectorise without reordering any sum.
-    totals = np.zeros((len(queries), by_feature.shape[1]), np.float32)
     half, tiny = np.float32(0.5), np.float32(1e-30)
     for query in range(len(queries)):
         total = totals[query]
@@ -39,4 +43,3 @@ def _squared_distances(queries: np.ndarray, by_feature: np.ndarray, is_histogram
             else:
                 for k in range(len(others)):
                     total[k] += (a - others[k]) * (a - others[k])
-    return totals
