@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -77,13 +78,13 @@ def test_pages_of_other_sizes_are_no_pyramid(tif, metadata):
 
 def test_one_file_of_a_multi_file_ome_tiff_gives_its_own_pages(tif):
     planes = "".join(
-        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="{name}">urn:uuid:{z}</UUID></TiffData>'
+        f'<TiffData FirstZ="{z}" IFD="0"><UUID FileName="{name}">urn:uuid:{z}</UUID></TiffData>'
         for z, name in enumerate(["other.tif", "image.tif"])
     )
     description = (
-        '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:1">'
-        '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="uint8" SizeX="128" SizeY="128" '
-        f'SizeZ="2" SizeC="1" SizeT="1"><Channel ID="Channel:0:0"/>{planes}</Pixels></Image></OME>'
+        '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:1"><Image ID="0">'
+        '<Pixels ID="0" DimensionOrder="XYZCT" Type="uint8" SizeX="128" SizeY="128" SizeZ="2" SizeC="1" '
+        f'SizeT="1"><Channel ID="0"/>{planes}</Pixels></Image></OME>'
     )
     tifffile.imwrite(tif, BRICK, description=description, metadata=None)
     assert_holds(tif, [BRICK[None]])
@@ -123,6 +124,14 @@ def test_an_inner_mask_and_unwritten_tiles_are_invalid(tif):
         writer.write(BRICK > 100, subfiletype=4, photometric="mask", metadata=None)
     assert len(survey(tif, KEEP).pages) == 1
     np.testing.assert_array_equal(read(tif, KEEP).valid, (BRICK > 100) & (np.arange(128) < 64)[:, None])
+
+
+def test_lerc_keeps_its_gaps(tif):
+    segment = imagecodecs.lerc_encode(BRICK.astype("f4"), masks=BRICK > 100)
+    tifffile.imwrite(
+        tif, iter([segment]), shape=BRICK.shape, dtype="f4", tile=BRICK.shape, compression="lerc"
+    )
+    np.testing.assert_array_equal(read(tif, KEEP).valid, BRICK > 100)
 
 
 def test_the_orientation_tag_turns_windows_and_blocks(tif):

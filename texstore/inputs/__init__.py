@@ -2,11 +2,13 @@
 
 from .axes import CHANNEL_NAMES, find_axes
 from .discovery import Found, discover
-from .labels import Labelling, label_images
+from .files import printable
+from .labels import Labelling, checked_columns, label_images
 from .masks import find_masks
 from .reading import Page, Survey, read, read_geo_tags, read_pages, survey
 from .rule import READING_REVISION, Reading, from_array
 from .stored import Picture
+from .walking import file_entry, is_zarr
 
 __all__ = [
     "CHANNEL_NAMES",
@@ -17,11 +19,15 @@ __all__ = [
     "Picture",
     "Reading",
     "Survey",
+    "checked_columns",
     "discover",
+    "file_entry",
     "find_axes",
     "find_masks",
     "from_array",
+    "is_zarr",
     "label_images",
+    "printable",
     "read",
     "read_geo_tags",
     "read_pages",

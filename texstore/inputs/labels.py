@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 from ..errors import InputError, UsageError, listing
 from .discovery import Found
 from .matching import match_rows
-from .tables import Columns, column_name, read_table
+from .tables import ROLES, Columns, column_name, read_table
 
 _RESERVED = {"source", "y", "x", "height", "width", "content", "tile", "top", "left", "valid", "channel"}
 _SPLITS = {
@@ -28,16 +28,24 @@ class Labelling(NamedTuple):
 
 
 def label_images(
-    found: Sequence[Found], table: str | os.PathLike | pd.DataFrame | None = None, pattern: str | None = None
+    found: Sequence[Found],
+    table: str | os.PathLike | pd.DataFrame | None = None,
+    pattern: str | None = None,
+    folders: bool = True,
 ) -> Labelling:
     """A pattern's columns replace the folders', and a table's replace both."""
     notes: list[str] = []
-    columns = _from_folders(found)
+    columns = _from_folders(found) if folders else {name: [""] * len(found) for name in ROLES}
     if pattern is not None:
         columns |= _checked(_from_pattern(found, pattern, notes), "the label pattern", notes)
     if table is not None:
         columns |= _from_table(found, table, notes)
     return Labelling(pd.DataFrame(columns, dtype=object), notes)
+
+
+def checked_columns(columns: Mapping[str, Sequence[str]]) -> Columns:
+    """Columns that come with an array, held to the rules for a table's."""
+    return _checked({name: list(cells) for name, cells in columns.items()}, "the labels", [])
 
 
 def _from_folders(found: Sequence[Found]) -> Columns:

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from PIL import Image
 
 from ..errors import InputError, UsageError, suggest
-from .stored import Picture, Stored, both
+from .stored import LUMA, Picture, Stored, both
 
 READING_REVISION = 1
 """Raised whenever some file would give other pixels than before."""
-
-_LUMA = (19595, 38470, 7471)  # ITU-R 601 in 65,536ths, as Pillow has them
 
 
 @dataclass(frozen=True)
@@ -122,9 +119,13 @@ def _brightness(pixels: np.ndarray, image: Stored) -> np.ndarray:
 
 def _luma(rgb: np.ndarray) -> np.ndarray:
     if rgb.dtype == np.uint8:
-        return np.asarray(Image.fromarray(rgb.transpose(1, 2, 0)).convert("L"))[None]
+        from .luma import interleaved_luma  # grey images need not wait for Numba to load
+
+        result = np.empty((1, *rgb.shape[1:]), np.uint8)
+        interleaved_luma(np.require(rgb.transpose(1, 2, 0), requirements="CW").ravel(), result.ravel())
+        return result
     with np.errstate(invalid="ignore"):  # infinities, which are masked
-        grey = sum(plane * np.float64(weight / 65536) for plane, weight in zip(rgb, _LUMA, strict=True))
+        grey = sum(plane * np.float64(weight / 65536) for plane, weight in zip(rgb, LUMA, strict=True))
     return _rounded(np.asarray(grey), rgb.dtype)[None]
 
 

@@ -9,6 +9,8 @@ import numpy as np
 Window = tuple[slice, slice]
 Colour = Literal["bands", "rgb", "cmyk", "inverted", "palette"]
 
+LUMA = (19595, 38470, 7471)  # ITU-R 601 in 65,536ths, as Pillow has them
+
 
 class Picture(NamedTuple):
     pixels: np.ndarray  # (channel, y, x); invalid pixels may hold anything

@@ -18,7 +18,7 @@ from .limits import MOST_TABLE_BYTES
 Columns = dict[str, list[str]]
 
 _PATH_NAMES = ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "imageid", "source")
-_ROLES = {"label": ("label", "class", "labels", "classname"), "group": ("group",), "split": ("split",)}
+ROLES = {"label": ("label", "class", "labels", "classname"), "group": ("group",), "split": ("split",)}
 _DELIMITERS = ",;\t|"
 _SWALLOWED_ROW = re.compile(f"\n.*[{_DELIMITERS}]")
 _TITLE_LINES = 100
@@ -38,7 +38,7 @@ def read_table(table: str | os.PathLike | pd.DataFrame, name: str) -> tuple[list
     paths, columns = _named(
         header, [[row[index].strip() for row in rows] for index in range(len(header))], name
     )
-    for cell in chain(paths, *(columns.get(role, ()) for role in _ROLES)):
+    for cell in chain(paths, *(columns.get(role, ()) for role in ROLES)):
         if "\n" in cell and _SWALLOWED_ROW.search(cell):
             raise InputError(
                 f"{name} has a quote that is not closed, before {cell[:40]!r}. Close or remove it."
@@ -48,7 +48,7 @@ def read_table(table: str | os.PathLike | pd.DataFrame, name: str) -> tuple[list
 
 def column_name(heading: str) -> str:
     """A heading as a coordinate's name: ` Class ` is `label`, and the user's own keep their spelling."""
-    return next((role for role, names in _ROLES.items() if _plain(heading) in names), heading.strip())
+    return next((role for role, names in ROLES.items() if _plain(heading) in names), heading.strip())
 
 
 def _plain(heading: str) -> str:
@@ -101,7 +101,7 @@ def _find_header(lines: list[str], name: str) -> tuple[int, str]:
         for delimiter in _DELIMITERS:
             cells = next(_reader([line[:100_000]], delimiter), [])
             if sum(map(bool, cells)) > 1 and _first_of(_PATH_NAMES, cells) is not None:
-                has_role = any(column_name(cell) in _ROLES for cell in cells)
+                has_role = any(column_name(cell) in ROLES for cell in cells)
                 options.append((not has_role, number, delimiter))
     if not options:
         raise InputError(
@@ -143,7 +143,7 @@ def _named(header: list[str], cells: list[list[str]], title: str) -> tuple[list[
         raise InputError(
             f"In {title}, no column is named path, file, filename or image. It has: {listing(header, 20)}."
         )
-    roles = {_first_of(names, header): role for role, names in _ROLES.items()}
+    roles = {_first_of(names, header): role for role, names in ROLES.items()}
     kept = [index for index, heading in enumerate(header) if heading.strip() and index != path]
     names = [roles.get(index, header[index].strip()) for index in kept]
     spellings = Counter(header[index].strip().casefold() for index in [path, *kept])

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import imagecodecs
 import numpy as np
-from tifffile import TiffPage, TiffPageSeries
+from tifffile import COMPRESSION, TiffPage, TiffPageSeries
 
 from ...errors import InputError
 from ..files import File
@@ -15,6 +16,7 @@ from ..stored import Picture
 from .raw import read_rows
 
 _FETCH_BYTES = 1 << 24
+_Decoder = Callable[[bytes, int], np.ndarray]  # from a segment's bytes and index to (y, x, sample)
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class RawPlane(_Shape):
 class SegmentedPlane(_Shape):
     block: tuple[int, int]
     spans: np.ndarray  # (segment, offset and length)
-    decode: Callable[[bytes, int], Any]
+    decode: _Decoder
 
     def read(self, file: File, rows: slice, columns: slice) -> Picture:
         size = (rows.stop - rows.start, columns.stop - columns.start)
@@ -58,7 +60,7 @@ class SegmentedPlane(_Shape):
             to_rows, from_rows = _overlap(rows, int(row) * self.block[0], self.block[0])
             to_columns, from_columns = _overlap(columns, int(column) * self.block[1], self.block[1])
             if data:
-                pixels[layer, to_rows, to_columns] = self.decode(data, index)[0][0, from_rows, from_columns]
+                pixels[layer, to_rows, to_columns] = self.decode(data, index)[from_rows, from_columns]
             else:  # a sparse file leaves out what was never scanned
                 valid = np.ones(size, bool) if valid is None else valid
                 valid[to_rows, to_columns] = False
@@ -103,12 +105,26 @@ def plane_of(series: TiffPageSeries, number: int, file: File) -> Plane | None:
         return RawPlane(layers, height, width, samples, dtype.newbyteorder(key.parent.byteorder), offset)
     block = (key.tilelength, key.tilewidth) if key.is_tiled else (min(key.rowsperstrip, height), width)
     spans = np.array([page.dataoffsets, page.databytecounts], np.int64).T
-    decode = partial(key.decode, jpegtables=page.jpegtables, jpegheader=key.jpegheader)
+    decode: _Decoder = partial(_decode, key.decode, jpegtables=page.jpegtables, jpegheader=key.jpegheader)
+    if key.compression == COMPRESSION.LERC and dtype.kind == "f":
+        decode = partial(_decode_lerc, decode)
     plane = SegmentedPlane(layers, height, width, samples, dtype, block, spans, decode)
     if len(spans) < math.prod(plane.grid) or not spans[:, 1].any():
         raise InputError(f"it claims {height:,} × {width:,} pixels, and holds fewer. Copy it again.")
     file.require(int(spans.sum(axis=1).max()))
     return plane
+
+
+def _decode(decode: Callable[..., Any], data: bytes, index: int, **tables: bytes | None) -> Any:
+    return decode(data, index, **tables)[0][0]
+
+
+def _decode_lerc(decode: _Decoder, data: bytes, index: int) -> np.ndarray:
+    """LERC keeps NaN in a mask of its own, which tifffile drops, leaving zeros."""
+    pixels, (_, valid) = decode(data, index), imagecodecs.lerc_decode(data, masks=True)
+    if valid is None:
+        return pixels
+    return np.where(valid.reshape(-1, *pixels.shape[:2]).transpose(1, 2, 0), pixels, np.nan)
 
 
 def _is_one_run(page: Any, key: TiffPage) -> bool:

@@ -1,0 +1,13 @@
+"""Grey from 8-bit RGB, the step that every colour photograph takes."""
+
+from ..kernels.compiling import Array, kernel, like, u
+from .stored import LUMA
+
+_RED, _GREEN, _BLUE = LUMA
+
+
+@kernel
+def interleaved_luma(rgb: Array, grey: Array) -> None:
+    for i in range(len(grey)):
+        red, green, blue = rgb[u(3 * i)], rgb[u(3 * i + 1)], rgb[u(3 * i + 2)]
+        grey[i] = like(grey, (_RED * red + _GREEN * green + _BLUE * blue + 0x8000) >> 16)
