@@ -111,6 +111,12 @@ def test_one_mask_is_not_given_to_two_folders_images(tmp_path):
     ]
 
 
+def test_masks_may_lie_among_their_images(tmp_path):
+    touch(tmp_path, "a/1.png", "a/1_mask.png")
+    (mask,) = find_masks(discover([tmp_path], exclude=[tmp_path]), tmp_path)
+    assert mask.relative == "a/1_mask.png"
+
+
 def test_two_masks_for_one_image_are_an_error(tmp_path):
     touch(tmp_path, "images/1.jpg", "masks/1.png", "masks/1.tif")
     with pytest.raises(InputError, match=r"1\.jpg has several masks"):

@@ -209,6 +209,17 @@ def test_ome_zarr_gives_its_full_size_without_its_labels(tmp_path, zarr_format):
     assert_holds(found.location, STACK)
 
 
+def test_a_plate_is_found_well_by_well(tmp_path):
+    wells = [{"path": "A/1"}, {"path": "B/2"}]
+    plate = zarr.create_group(tmp_path / "plate.zarr", attributes={"ome": {"plate": {"wells": wells}}})
+    for well, fields in zip(wells, STACK, strict=True):
+        for number, field in enumerate(fields):
+            plate.create_array(f"{well['path']}/{number}", data=field)
+    first, second = discover([tmp_path / "plate.zarr"])
+    assert (first.relative, second.relative) == ("A/1", "B/2")
+    assert_holds(second.location, STACK[1][:, None])
+
+
 def test_a_zarr_digest_follows_its_chunks_and_unnamed_axes_are_not_guessed(tmp_path):
     location = str(tmp_path / "a.zarr")
     array = zarr.create_array(location, data=BRICK, chunks=(64, 64))

@@ -13,6 +13,7 @@ from ..errors import InputError, UsageError
 from .files import is_s3, printable
 from .walking import Entry, file_entry, walk_images
 
+MASK_ENDING = re.compile(r"[-_. ]mask(?=\.[^./]*$)", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -30,14 +31,17 @@ class Found:
 
 
 def discover(sources: Sequence[str | os.PathLike], exclude: Sequence[str] = ()) -> list[Found]:
-    """The images of all the sources, sorted and each once, apart from those at or below `exclude`."""
+    """The images of all the sources, sorted and each once, apart from those at or below `exclude`.
+
+    Of a folder that is both a source and excluded, only files named like `1_mask.png` are left out.
+    """
     if not sources:
         raise UsageError("No source was given. Name a folder of images, a file or a glob.")
     excluded = {_resolved(os.fspath(place)) for place in exclude}
     found: list[Found] = []
     named: dict[str, Entry] = {}
-    for source in map(os.fspath, sources):
-        for root, entry in _search(source, excluded):
+    for source in sources:
+        for root, entry in _search(os.fspath(source), excluded):
             if root is None:
                 named[entry.path] = entry
             else:
@@ -82,6 +86,8 @@ def _in_folder(folder: str, excluded: set[str], glob: Sequence[str] = ("**",)) -
         return f"{root}/{path}" not in excluded and _matches(path.split("/"), glob, partly=True)
 
     entries = walk_images(root, enter)
+    if root in excluded:  # the masks lie among the images
+        entries = (entry for entry in entries if not MASK_ENDING.search(entry.path))
     return root, [entry for entry in entries if not excluded or f"{root}/{entry.path}" not in excluded]
 
 

@@ -21,7 +21,7 @@ def is_s3(location: str) -> bool:
 
 def printable(name: str) -> str:
     r"""A file name as valid text: bytes that are not UTF-8 are spelt out, as in `caf\xe9.png`."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def stamp_of(status: os.stat_result) -> str:

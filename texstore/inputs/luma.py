@@ -1,6 +1,6 @@
 """Grey from 8-bit RGB, the step that every colour photograph takes."""
 
-from ..kernels.compiling import Array, kernel, like, u
+from ..kernels.compiling import Array, kernel, u
 from .stored import LUMA
 
 _RED, _GREEN, _BLUE = LUMA
@@ -10,4 +10,4 @@ _RED, _GREEN, _BLUE = LUMA
 def interleaved_luma(rgb: Array, grey: Array) -> None:
     for i in range(len(grey)):
         red, green, blue = rgb[u(3 * i)], rgb[u(3 * i + 1)], rgb[u(3 * i + 2)]
-        grey[i] = like(grey, (_RED * red + _GREEN * green + _BLUE * blue + 0x8000) >> 16)
+        grey[i] = (_RED * red + _GREEN * green + _BLUE * blue + 0x8000) >> 16

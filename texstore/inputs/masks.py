@@ -2,30 +2,27 @@
 
 import os
 import posixpath
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ..errors import InputError, listing
-from .discovery import Found, discover
+from .discovery import MASK_ENDING, Found, discover
 from .walking import file_entry, is_zarr
 
-_MASK_ENDING = re.compile(r"[-_. ]mask$", re.IGNORECASE)
 
-
-def find_masks(found: Sequence[Found], masks: str) -> list[Found | None]:
+def find_masks(found: Sequence[Found], masks: str | os.PathLike[str]) -> list[Found | None]:
     """Each image's mask, or None. `masks` is a folder that mirrors the images', or one file for them all.
 
     A mask has its image's relative path, with any suffix and perhaps `_mask` before it. In a flat folder of
     masks, the name alone will do when no other image has it.
     """
-    masks = os.fspath(masks)
+    masks = os.path.expanduser(masks)  # noqa: PTH111
     candidates = discover([masks])
     if len(candidates) == 1 and (file_entry(masks) or is_zarr(masks.rstrip("/"))):
         return [candidates[0]] * len(found)
     by_stem = defaultdict(list)
     for mask in candidates:
-        for stem in {_stem(mask.relative), _MASK_ENDING.sub("", _stem(mask.relative))}:
+        for stem in {_stem(mask.relative), _stem(MASK_ENDING.sub("", mask.relative))}:
             by_stem[stem].append(mask)
     paths = Counter(image.relative for image in found)
     names = Counter(_stem(posixpath.basename(image.relative)) for image in found)

@@ -61,7 +61,7 @@ def apply_rule(samples: Picture, image: Stored, reading: Reading) -> Picture:
 def mask_rule(samples: Picture, image: Stored) -> np.ndarray:
     """Where a mask file is valid: some stored sample is not zero, be it a colour or a palette's index."""
     pixels, valid = _without_alpha(samples, image)
-    marked = pixels.any(axis=0)
+    marked = np.asarray(pixels.any(axis=0))
     valid = both(both(valid, _finite(pixels)), _has_data(pixels, image.nodata, is_colour=True))
     return marked if valid is None else marked & valid
 
@@ -122,7 +122,7 @@ def _luma(rgb: np.ndarray) -> np.ndarray:
         from .luma import interleaved_luma  # grey images need not wait for Numba to load
 
         result = np.empty((1, *rgb.shape[1:]), np.uint8)
-        interleaved_luma(np.require(rgb.transpose(1, 2, 0), requirements="CW").ravel(), result.ravel())
+        interleaved_luma(np.require(rgb.transpose(1, 2, 0), requirements=["C", "W"]).ravel(), result.ravel())
         return result
     with np.errstate(invalid="ignore"):  # infinities, which are masked
         grey = sum(plane * np.float64(weight / 65536) for plane, weight in zip(rgb, LUMA, strict=True))

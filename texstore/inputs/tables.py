@@ -87,7 +87,7 @@ def _read_text(name: str) -> str:
             f"{name} is a workbook or a Parquet file. Save it as CSV, or pass it as a DataFrame."
         )
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    return unicodedata.normalize("NFC", text or "")
+    return unicodedata.normalize("NFC", text or "").replace("\0", "")  # fixed-width exports pad with NUL
 
 
 def _reader(lines: Any, delimiter: str) -> Any:
@@ -99,7 +99,7 @@ def _find_header(lines: list[str], name: str) -> tuple[int, str]:
     options = []
     for number, line in enumerate(lines):
         for delimiter in _DELIMITERS:
-            cells = next(_reader([line[:100_000]], delimiter), [])
+            cells: list[str] = next(_reader([line[:100_000]], delimiter), [])
             if sum(map(bool, cells)) > 1 and _first_of(_PATH_NAMES, cells) is not None:
                 has_role = any(column_name(cell) in ROLES for cell in cells)
                 options.append((not has_role, number, delimiter))

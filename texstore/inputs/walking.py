@@ -1,6 +1,8 @@
 """Listing a folder or an S3 prefix, without what is not an image."""
 
+import json
 import os
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -10,47 +12,18 @@ from typing import NamedTuple
 from blake3 import blake3
 
 from ..errors import InputError, TexstoreWarning
-from .files import is_s3, printable, stamp_of
+from .files import is_s3, open_file, printable, stamp_of
 
-IMAGE_SUFFIXES = frozenset(
-    [
-        "avif",
-        "bif",
-        "bmp",
-        "btf",
-        "gif",
-        "j2k",
-        "jfif",
-        "jp2",
-        "jpe",
-        "jpeg",
-        "jpg",
-        "ndpi",
-        "npy",
-        "pbm",
-        "pfm",
-        "pgm",
-        "png",
-        "pnm",
-        "ppm",
-        "qptiff",
-        "ras",
-        "scn",
-        "sun",
-        "svs",
-        "tf8",
-        "tif",
-        "tiff",
-        "webp",
-    ]
+_IMAGE_NAME = re.compile(
+    r"[^.].*\.(png|jpe?g|jpe|jfif|tiff?|tf8|btf|bmp|gif|webp|avif|jp2|j2k|p[bgpnf]m|ras|sun|npy|svs|ndpi"
+    r"|scn|bif|qptiff|hei[cf]|jxl|dcm|exr|czi|nd2)",  # HEIC and the rest are listed only to be reported
+    re.IGNORECASE | re.DOTALL,
 )
-# Images that cannot be read are listed all the same, so that they are reported and not passed over.
-_UNREADABLE_SUFFIXES = frozenset(["czi", "dcm", "exr", "heic", "heif", "jxl", "nd2"])
-_LISTED_SUFFIXES = IMAGE_SUFFIXES | _UNREADABLE_SUFFIXES
 _JUNK = frozenset(
     ["__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"]
 )
 _ZARR_MARKERS = frozenset(["zarr.json", ".zarray", ".zgroup"])
+_WELL = re.compile(r"\w+/\w+")
 _STORE_MARKER = "texstore.json"
 
 
@@ -65,7 +38,7 @@ class _Listing(NamedTuple):
 
     identity: object  # the same by whichever link it is reached
     files: dict[str, Callable[[], tuple[str, int]]]  # asking for a stamp and a size costs a system call
-    folders: list[str]
+    folders: set[str]
 
 
 _Lister = Callable[[str], _Listing]
@@ -78,11 +51,12 @@ def walk_images(root: str, enter: Callable[[str], bool]) -> Iterator[Entry]:
         if _STORE_MARKER in listing.files:
             listing.folders.clear()
         elif not _ZARR_MARKERS.isdisjoint(listing.files):
+            parts = [f"{prefix}{well}/" for well in _wells(f"{root}/{prefix}", listing)] or [prefix]
+            yield from (_as_one(part.rstrip("/"), _all_files(root, lister, part)) for part in parts)
             listing.folders.clear()
-            yield _as_one(prefix.rstrip("/"), _all_files(root, lister, prefix))
         else:
             for name, examine in listing.files.items():
-                if name.rpartition(".")[2].lower() in _LISTED_SUFFIXES and name[0] != "." and "." in name:
+                if _IMAGE_NAME.fullmatch(name):
                     yield Entry(prefix + name, *examine())
 
 
@@ -108,6 +82,17 @@ def file_entry(location: str) -> Entry | None:
 def _is_junk(path: str) -> bool:
     name = path.rpartition("/")[2]
     return name.startswith(".") or name in _JUNK
+
+
+def _wells(folder: str, listing: _Listing) -> list[str]:
+    """The wells of an OME-Zarr plate, each of which is taken as a file of its own."""
+    try:
+        with open_file(folder + ("zarr.json" if "zarr.json" in listing.files else ".zattrs")) as file:
+            about = json.loads(file.whole())
+        plate = about.get("attributes", {}).get("ome", about)["plate"]
+        return [well["path"] for well in plate["wells"] if _WELL.fullmatch(well["path"])]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):  # no plate; reading reports damage
+        return []
 
 
 def _all_files(root: str, lister: _Lister, start: str) -> list[Entry]:
@@ -148,11 +133,11 @@ def _lister(root: str) -> _Lister:
 def _list_folder(folder: str) -> _Listing:
     try:
         status = os.stat(folder)  # noqa: PTH116
-        listing = _Listing((status.st_dev, status.st_ino or os.path.realpath(folder)), {}, [])
+        listing = _Listing((status.st_dev, status.st_ino or os.path.realpath(folder)), {}, set())
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and os.path.isdir(entry)):  # noqa: PTH112
-                    listing.folders.append(entry.name)
+                    listing.folders.add(entry.name)
                 elif entry.is_file(follow_symlinks=False) or entry.is_symlink():  # a pipe would never end
                     listing.files[entry.name] = partial(_examine, entry.path)
     except OSError as error:
@@ -172,14 +157,16 @@ def _bucket_lister(root: str) -> _Lister:
     """One flat listing, arranged as folders: a request for each folder would be far slower."""
     from .buckets import bucket_objects
 
-    tree: defaultdict[str, _Listing] = defaultdict(lambda: _Listing(object(), {}, []))
+    tree: defaultdict[str, _Listing] = defaultdict(lambda: _Listing(object(), {}, set()))
     for path, stamp, size in bucket_objects(root):
         *folders, name = path.split("/")
         prefix = ""
         for folder in folders:
-            if f"{prefix}{folder}/" not in tree:
-                tree[prefix].folders.append(folder)
+            tree[prefix].folders.add(folder)
             prefix += f"{folder}/"
-            tree[prefix]
-        tree[prefix].files[name] = partial(tuple, (stamp, size))  # type: ignore[assignment]
+        tree[prefix].files[name] = partial(_already_known, stamp, size)
     return tree.__getitem__
+
+
+def _already_known(stamp: str, size: int) -> tuple[str, int]:
+    return stamp, size
