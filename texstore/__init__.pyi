@@ -1,4 +1,5 @@
 from .arrays import describe as describe
+from .cluster import progress_bars as progress_bars
 from .dashboards import dashboard as dashboard
 from .dataset import Dataset as Dataset
 from .descriptors import descriptor as descriptor
@@ -10,6 +11,8 @@ from .errors import TexstoreWarning as TexstoreWarning
 from .errors import UsageError as UsageError
 from .experiments import reproduce as reproduce
 from .maps import texture_map as texture_map
+from .report import plot as plot
+from .report import write_report as write_report
 from .store import Store as Store
 from .store import open as open
 from .transformer import TextureFeatures as TextureFeatures

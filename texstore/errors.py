@@ -12,6 +12,12 @@ class UsageError(TexstoreError, ValueError):
     """A wrong argument, such as a misspelt descriptor. The command line exits with status 2."""
 
 
+class UnknownDatasetError(UsageError, KeyError):
+    """A store has no data set of this name."""
+
+    __str__ = UsageError.__str__  # KeyError's would put the message in quotes
+
+
 class InputError(TexstoreError, ValueError):
     """An image, mask, folder or label table cannot be used."""
 
@@ -22,6 +28,13 @@ class StoreError(TexstoreError):
 
 class DamageError(StoreError):
     """A file of the store is missing, or is not what was written."""
+
+    def __init__(self, path: str, fault: str, advice: str = "Run `texstore verify` on the store.") -> None:
+        super().__init__(path, fault, advice)
+        self.path, self.fault, self.advice = path, fault, advice
+
+    def __str__(self) -> str:
+        return f"The store is damaged: {self.path} {self.fault}. {self.advice}"
 
 
 class TexstoreWarning(UserWarning):

@@ -1,5 +1,5 @@
 """Running Dask graphs on the active client, or else on this machine's cores."""
 
-from .running import Watcher, active_client, compute, run_each, watching, worker_count
+import lazy_loader
 
-__all__ = ["Watcher", "active_client", "compute", "run_each", "watching", "worker_count"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,7 @@
 """Computing Dask collections, and telling a watcher how far they are."""
 
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,6 +32,13 @@ def watching(watcher: Watcher) -> Iterator[None]:
         yield
     finally:
         _watcher.reset(token)
+
+
+def steps(items: Sequence[Item], *, label: str) -> Iterator[Item]:
+    """The items, with a loop over them reported as a job."""
+    for done, item in enumerate(items, start=1):
+        yield item
+        _watcher.get()(label, done, len(items))
 
 
 def active_client() -> "Client | None":
@@ -85,7 +93,7 @@ def run_each(task: Callable[[Item], Result], items: Sequence[Item], *, label: st
         return []
     boxes = da.from_array(np.fromiter(items, object, len(items)), chunks=1, name=False, inline_array=True)
     # Tasks write to the store, so each call gets keys of its own and never a past call's results.
-    name = f"{label.split()[0].lower()}-{boxes.name.rpartition('-')[2]}"
+    name = f"{label.split()[0].lower()}-{uuid.uuid4().hex}"
     blocks = boxes.map_blocks(_run_boxed, task, name=name, meta=np.empty(0, object))
     return list(compute(blocks, label=label)[0])
 

@@ -1,0 +1,61 @@
+"""The command line: parse, call, show. Commands import what they need when they run, so help is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from texstore.cli import analysis, building, keeping
+from texstore.cli.showing import say
+from texstore.errors import TexstoreError, TexstoreWarning, UsageError
+from texstore.version import __version__
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+COMMANDS = {
+    "demo": analysis.demo,
+    "run": analysis.run,
+    "ingest": building.ingest,
+    "label": building.label,
+    "extract": building.extract,
+    "evaluate": analysis.evaluate,
+    "predict": analysis.predict,
+    "similar": analysis.similar,
+    "export": building.export,
+    "map": building.texture_map,
+    "reproduce": analysis.reproduce,
+    "dashboard": analysis.dashboard,
+    "descriptors": keeping.descriptors,
+    "ls": keeping.ls,
+    "verify": keeping.verify,
+    "rm": keeping.rm,
+    "gc": keeping.gc,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)  # type: ignore[type-var]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"texstore {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Show the version."),
+) -> None:
+    """A texture feature store: ingest images, extract features on a Dask cluster, and score classifiers."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", TexstoreWarning)
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        try:
+            app(arguments, prog_name="texstore")
+        except TexstoreError as error:
+            say(f"Error: {error}")
+            sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,63 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+StorePath = Annotated[str, Argument(metavar="STORE", help="A folder, or s3://bucket/prefix.")]
+Name = Annotated[str, Argument(metavar="DATASET", help="The data set's name.")]
+Sources = Annotated[
+    list[str], Argument(metavar="SOURCE...", help="Folders, files or globs, on disk or on S3.")
+]
+Version = Annotated[int | None, Option("--version", metavar="N", help="An earlier version of the data set.")]
+
+_SPEC = Option(
+    "--descriptor", "-d", metavar="SPEC", help="Such as lzmhpp, 'glcm(levels=32)' or mrelbp+letrist."
+)
+Spec = Annotated[str, _SPEC]
+Specs = Annotated[list[str], _SPEC]
+OptionalSpecs = Annotated[list[str] | None, _SPEC]
+
+Json = Annotated[bool, Option("--json", help="Print one JSON value, and nothing else, on stdout.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and change nothing.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS_OR_FILE", help="Run on this Dask cluster.")]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="Run on N worker processes, not on threads.")]
+
+Tile = Annotated[int | None, Option(metavar="N", help="Cut images into tiles of N px; else they stay whole.")]
+Stride = Annotated[int | None, Option(metavar="N", help="The step between tiles; by default their side.")]
+Labels = Annotated[str | None, Option(metavar="FILE", help="A CSV or TSV with path and label columns.")]
+LabelPattern = Annotated[
+    str | None, Option(metavar="REGEX", help="Named groups, searched in the path: '(?P<label>[^/]+)/'.")
+]
+Masks = Annotated[
+    str | None, Option(metavar="DIR", help="Mask files named as the images. Non-zero is valid.")
+]
+Nodata = Annotated[float | None, Option(metavar="V", help="Pixels of this value are invalid.")]
+Channels = Annotated[
+    Literal["grey", "keep"] | None, Option(help="Turn colour to grey, or describe each channel.")
+]
+Range = Annotated[
+    tuple[float, float] | None,
+    Option("--range", metavar="LO HI", help="The grey scale of glcm, ltp and lbpv."),
+]
+MinValid = Annotated[
+    float | None, Option(metavar="SHARE", help="Drop tiles with fewer valid pixels, 0 to 1.")
+]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Publish the rest when some files cannot be read.")]
+
+_MODEL = Option("--model", metavar="M", help="svm, liblinear, mlp, knn, lda or nystrom. By default, by size.")
+Model = Annotated[str | None, _MODEL]
+Models = Annotated[list[str] | None, _MODEL]
+Folds = Annotated[int, Option(metavar="K", help="Folds of the cross-validation.")]
+Repeats = Annotated[int, Option(metavar="N", help="Draw the split N times, with the seeds from --seed on.")]
+Seed = Annotated[int, Option(metavar="N")]
+Split = Annotated[
+    Literal["grouped", "random", "given"] | None,
+    Option(help="By default given where there is a split column, and else grouped."),
+]
+Train = Annotated[
+    float | None,
+    Option(metavar="SHARE_OR_N", help="Hold-out: train on this much of each class, not in folds."),
+]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a self-contained page.")]

@@ -1,0 +1,53 @@
+"""Printing. Results go to stdout and messages to stderr, and users' text is never markup or control codes."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"[\d,. ±%]*([kMGT]?B)?")
+
+
+def plain(text: object) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def say(message: object) -> None:
+    print(plain(message), file=sys.stderr)
+
+
+def show(as_json: bool, value: Any, text: object) -> None:
+    print(json.dumps(_finite(value), indent=2) if as_json else plain(text))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns that are never wrapped or cut, so that they can be copied and searched."""
+    lines = [[plain(cell).replace("\n", r"\n") for cell in row] for row in [header, *rows]]
+    columns = []
+    for column in zip(*lines, strict=True):
+        align = str.rjust if all(map(_NUMBER.fullmatch, column[1:])) else str.ljust
+        width = max(map(len, column))
+        columns.append([align(cell, width) for cell in (column[0], "-" * width, *column[1:])])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None or math.isnan(share) else f"{share:.2%}"
+
+
+def size(count: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(count) if count >= 1000 else f"{count} B"

@@ -1,0 +1,14 @@
+from .connecting import connect as connect
+from .connecting import start_workers as start_workers
+from .progress import progress_bars as progress_bars
+from .readiness import check_store as check_store
+from .readiness import check_workers as check_workers
+from .readiness import require_visible as require_visible
+from .readiness import writing as writing
+from .running import Watcher as Watcher
+from .running import active_client as active_client
+from .running import compute as compute
+from .running import run_each as run_each
+from .running import steps as steps
+from .running import watching as watching
+from .running import worker_count as worker_count

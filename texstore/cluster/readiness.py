@@ -1,0 +1,84 @@
+"""Finding, before a job starts, the workers that could not do it."""
+
+import ctypes
+import platform
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from texstore.cluster.running import active_client
+from texstore.errors import StoreError, TexstoreError, listing
+from texstore.storage import root
+from texstore.storage.objects import Objects
+from texstore.version import __version__
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def check_workers(check: Callable[[], object]) -> None:
+    """Run `check` on every worker of the active client, and name those on which it raises."""
+    client = active_client()
+    if client is None:
+        return
+    wanted = __version__
+
+    def installation_fault() -> str | None:  # nested, so that it travels by value to where texstore is not
+        try:
+            from texstore.version import __version__ as found
+        except ImportError as error:
+            return f"texstore is not installed ({error})."
+        return None if found == wanted else f"texstore is version {found}, and the client has {wanted}."
+
+    if fault := client.run_on_scheduler(installation_fault):
+        raise TexstoreError(f"The scheduler at {client.scheduler_info()['address']} is not ready: {fault}")
+    _refuse(client, client.run(installation_fault, on_error="return"))
+    _refuse(client, client.run(partial(_prepare, check), on_error="return"))
+
+
+def check_store(objects: Objects, key: str = root.MARKER) -> None:
+    check_workers(partial(require_visible, objects, key))
+
+
+@contextmanager
+def writing(objects: Objects) -> Iterator[None]:
+    """Open a job that writes, once this process and every worker are known to share a sound store."""
+    with root.writing(objects) as probe:
+        check_store(objects, probe)
+        yield
+
+
+def require_visible(objects: Objects, key: str = root.MARKER) -> None:
+    if not objects.exists(key):
+        raise StoreError(
+            f"cannot see the store {objects.location}. Put it on S3, or in a folder that every worker mounts "
+            "at that path."
+        )
+
+
+def _refuse(client: "Client", faults: dict[str, object]) -> None:
+    if not any(faults.values()):
+        return
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    names = defaultdict(list)
+    for address, fault in faults.items():
+        # A worker that has just died is no fault: Dask gives its share to the others.
+        if fault and not isinstance(fault, OSError):
+            names[str(fault)].append(f"{workers.get(address, {}).get('name', 'unnamed')} at {address}")
+    if names:
+        raise TexstoreError("\n".join(f"Worker {listing(who)}: {fault}" for fault, who in names.items()))
+
+
+def _prepare(check: Callable[[], object]) -> None:
+    _keep_freed_memory()
+    check()
+
+
+def _keep_freed_memory() -> None:
+    """Dask's nanny has glibc return each freed chunk to the kernel, which makes reads twice as slow."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)

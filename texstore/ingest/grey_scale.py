@@ -1,0 +1,63 @@
+"""A data set's value range: fixed at its first ingest, and checked at each later one."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from texstore import cluster
+from texstore.errors import InputError
+from texstore.storage.log import Version
+from texstore.storage.objects import Objects
+from texstore.storage.segments import Segment
+from texstore.views.index import Block, blocks_of
+
+_SAMPLE = 4_000_000
+
+
+def settle_range(version: Version, fresh: pd.DataFrame, is_first: bool) -> tuple[float, float] | None:
+    """The range once these pieces have joined. None stands for 0..255, which 8-bit pixels always have."""
+    own = None if is_first else version.facts.value_range
+    fresh = fresh[fresh["count"] > 0]
+    if fresh.empty or (own is None and fresh["dtype"].iloc[0] == "uint8"):
+        return own
+    values = _sample(version.objects, fresh)
+    if not values.size:
+        return own
+    if own is None:
+        return _robust_range(values)
+    if (outside := np.mean((values < own[0]) | (values > own[1]))) > 0.01:
+        low, high = _robust_range(values)
+        raise InputError(
+            f"{outside:.0%} of the new pixels lie outside the value range of data set {version.name}, "
+            f"{own[0]:g} to {own[1]:g}. To widen it, pass --range {min(low, own[0]):g} {max(high, own[1]):g}; "
+            "features that depend on the grey scale are then computed again."
+        )
+    return own
+
+
+def _robust_range(values: np.ndarray) -> tuple[float, float]:
+    low, high = np.percentile(values, [0.1, 99.9], method="nearest")
+    if low == high:  # nearly all pixels are background
+        low, high = values.min(), values.max()
+    return float(low), float(high)
+
+
+def _sample(objects: Objects, pieces: pd.DataFrame) -> np.ndarray:
+    """All the valid pixels, or a seeded sample of them where there are too many."""
+    total = (pieces["count"].astype("int64") * pieces["height"] * pieces["width"] * pieces["channels"]).sum()
+    cluster.check_store(objects)
+    task = partial(_sample_block, objects, min(1.0, _SAMPLE / total))
+    return np.concatenate(cluster.run_each(task, blocks_of(pieces), label="Measuring the value range"))
+
+
+def _sample_block(objects: Objects, share: float, block: Block) -> np.ndarray:
+    tiles = Segment(objects, block.segment).read(block.rows)
+    size = tiles.pixels.size
+    picks = (
+        np.arange(size) if share == 1 else np.random.default_rng(0).integers(size, size=round(share * size))
+    )
+    tile, channel, y, x = np.unravel_index(picks, tiles.pixels.shape)
+    heights, widths = np.asarray(tiles.sizes).T
+    counts = (y < heights[tile]) & (x < widths[tile]) if tiles.valid is None else tiles.valid[tile, y, x]
+    return np.asarray(tiles.pixels[tile, channel, y, x][counts])

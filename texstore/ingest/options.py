@@ -1,0 +1,134 @@
+"""The options of an ingest, and how they meet those that a data set already has."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any, Literal
+
+from texstore.errors import UsageError, suggest
+from texstore.inputs import READING_REVISION
+from texstore.storage.documents import digest_of
+from texstore.storage.log import Version
+from texstore.storage.rule import Rule
+
+
+@dataclass(frozen=True)
+class Options:
+    """An option left as None is the data set's own."""
+
+    tile: int | None = None
+    """Cut images into square tiles of this side, and drop the remainder. By default images stay whole."""
+    stride: int | None = None
+    """The step between tiles; by default their side."""
+    labels: Any = None
+    """A label table's path or a DataFrame; for an array, one label an image."""
+    label_pattern: str | None = None
+    """A regular expression whose named groups, found in the relative path, become coordinates."""
+    masks: Any = None
+    """A folder of mask files, or one for all images; for an array, an array. Non-zero is valid."""
+    nodata: float | None = None
+    channels: Literal["grey", "keep"] | None = None
+    channel_axis: int | None = None
+    """Which axis of an array holds its channels."""
+    value_range: tuple[float, float] | None = None
+    min_valid: float | None = None
+    """Drop tiles with a smaller share of valid pixels."""
+    skip_bad: bool = False
+    """Publish the rest when some files cannot be read."""
+    exact: bool = False
+    """Also drop the data set's images that are not among these sources."""
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> "Options":
+        """From keywords, which may be spelt as the command line's options are."""
+        keywords = {"value_range" if name == "range" else name: value for name, value in keywords.items()}
+        known = [field.name for field in fields(cls)]
+        for name in keywords.keys() - known:
+            raise UsageError(f"ingest has no option {name}. {suggest(name, known)}")
+        return cls(**keywords)
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Those of the arguments that are options of an ingest."""
+        return {field.name: arguments[field.name] for field in fields(cls) if field.name in arguments}
+
+    def __post_init__(self) -> None:
+        for name in ("tile", "stride"):
+            value = getattr(self, name)
+            _require(
+                value is None or (isinstance(value, Integral) and value >= 1), name, "1 or more pixels", value
+            )
+        _require(self.channels in (None, "grey", "keep"), "channels", "grey or keep", self.channels)
+        _require(self.nodata is None or isinstance(self.nodata, Real), "nodata", "a number", self.nodata)
+        share = self.min_valid
+        _require(share is None or (isinstance(share, Real) and 0 <= share <= 1), "min-valid", "0 to 1", share)
+        if self.value_range is not None:
+            _require(_is_range(self.value_range), "range", "two numbers, low then high", self.value_range)
+
+    def rule_for(self, version: Version) -> Rule:
+        """The rule to ingest by. A data set's own cannot change, since its tiles would not be comparable."""
+        given = self.rule_parts()
+        if not version.entries:
+            if "stride" in given and "tile" not in given:
+                raise UsageError("--stride is the step between tiles, so it needs --tile.")
+            return replace(Rule(stride=given.get("tile"), reading=READING_REVISION), **given)
+        own = version.facts.rule
+        require_same_rule(version, replace(own, reading=READING_REVISION, **given))
+        return own
+
+    def rule_parts(self) -> dict[str, Any]:
+        kinds = {"tile": int, "stride": int, "channels": str, "nodata": float, "min_valid": float}
+        given = {
+            name: kind(getattr(self, name)) for name, kind in kinds.items() if getattr(self, name) is not None
+        }
+        if not math.isfinite(given.get("nodata", 0)):
+            del given["nodata"]  # NaN and infinities are invalid anyway
+        return given
+
+
+def mirror_name(sources: Sequence[str | os.PathLike[str]], options: Options) -> str:
+    """A data set's name that only these sources, read in this way, ever get."""
+    paths = [os.fspath(source) for source in sources]
+    places = sorted(path.rstrip("/") if "://" in path else os.path.realpath(path) for path in paths)
+    given = [
+        options.labels is not None,
+        options.masks is not None,
+        options.label_pattern,
+        options.value_range,
+    ]
+    shared = os.path.commonprefix([place.split("/") for place in places])  # noqa: RUF071 (whole folders)
+    folder = re.sub(r"\W+", "_", shared[-1] if shared else "")
+    return f"{folder[:40] or 'images'}-{digest_of([places, options.rule_parts(), given])[:6]}"
+
+
+def require_same_rule(version: Version, wanted: Rule) -> None:
+    for field in fields(Rule):
+        own, asked = getattr(version.facts.rule, field.name), getattr(wanted, field.name)
+        if own != asked:
+            raise UsageError(
+                f"Data set {version.name} was ingested with {_option(field.name, own)}, and this ingest has "
+                f"{_option(field.name, asked)}. Leave the option out, or ingest into another data set."
+            )
+
+
+def _option(name: str, value: object) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    if name == "reading":
+        return f"revision {value} of the reading rule"
+    return f"no {flag}" if value is None else f"{flag} {value}"
+
+
+def _is_range(value: Any) -> bool:
+    try:
+        low, high = map(float, value)
+    except (TypeError, ValueError):
+        return False
+    return -math.inf < low < high < math.inf
+
+
+def _require(holds: bool, option: str, allowed: str, value: object) -> None:
+    if not holds:
+        raise UsageError(f"--{option} must be {allowed}, not {value!r}.")

@@ -1,0 +1,104 @@
+"""Dividing pages into pieces, and pieces among segments.
+
+The plan depends on the images' sizes and order alone, so the same folder gives the same segments anywhere.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from texstore.storage.rule import Rule
+from texstore.storage.segments import SEGMENT_BYTES, SEGMENT_TILES
+
+MOST_TILE_BYTES = 512 << 20
+
+# `whole`: the page decodes only as a whole. `banded`: its smallest decodable block spans its width.
+PAGE = ["file", "page", "pages", "height", "width", "channels", "dtype", "whole", "banded"]
+
+
+def pixel_bytes(pages: pd.DataFrame) -> int:
+    """Of any of these pages, which all have one type and number of channels."""
+    return int(np.dtype(pages["dtype"].iloc[0]).itemsize * pages["channels"].iloc[0]) if len(pages) else 1
+
+
+def plan_pieces(pages: pd.DataFrame, rule: Rule) -> pd.DataFrame:
+    """Blocks of `rows` × `columns` tiles of `height` × `width` at `top` and `left`, each within one segment."""
+    if not rule.tile or not rule.stride:
+        return pages.assign(top=0, left=0, rows=1, columns=1)
+    rows, columns = ((pages[side] - rule.tile) // rule.stride + 1 for side in ("height", "width"))
+    pieces = pages.assign(top=0, left=0, rows=rows, columns=columns, height=rule.tile, width=rule.tile)
+    footprint = max(rule.tile, rule.stride) ** 2 * pixel_bytes(pages)
+    most = min(SEGMENT_TILES, max(1, SEGMENT_BYTES // footprint))
+    large = rows * columns > most
+    parts = [part for page in pieces[large].to_dict("records") for part in _divide(page, most, rule.stride)]
+    if parts:
+        pieces = pd.concat([pieces[~large], pd.DataFrame(parts)])
+    return pieces.sort_values(["file", "page", "top", "left"], ignore_index=True)
+
+
+def _divide(page: dict[Any, Any], most: int, stride: int) -> Iterator[dict[Any, Any]]:
+    # A power of two across keeps the pieces of a tiled file on its own blocks' edges.
+    square = max(1 << (most.bit_length() // 2), most // page["rows"])
+    across = min(page["columns"], most if page["banded"] else square)
+    down = most // across
+    for row in range(0, page["rows"], down):
+        for column in range(0, page["columns"], across):
+            size = {"rows": min(down, page["rows"] - row), "columns": min(across, page["columns"] - column)}
+            yield page | size | {"top": row * stride, "left": column * stride}
+
+
+def plan_tasks(pieces: pd.DataFrame, keep_order: bool = False) -> list[list[pd.DataFrame]]:
+    """The pieces of each segment, of each task. A page that only decodes whole stays in one task."""
+    if pieces.empty:
+        return []
+    pieces = pieces if keep_order else _like_sizes_together(pieces)
+    continues = pieces["whole"].to_numpy() & pieces.duplicated(["file", "page"]).to_numpy()
+    tasks: list[list[pd.DataFrame]] = []
+    for start, stop in pairwise([*_segment_starts(pieces), len(pieces)]):
+        if not continues[start]:
+            tasks.append([])
+        tasks[-1].append(pieces.iloc[start:stop])
+    return tasks
+
+
+def only(tasks: list[list[pd.DataFrame]], needed: pd.Series) -> list[list[pd.DataFrame]]:
+    """The tasks without the pieces that are not needed."""
+    if needed.all():
+        return tasks
+    reduced = ([batch[needed[batch.index]] for batch in task] for task in tasks)
+    return [batches for task in reduced if (batches := [batch for batch in task if len(batch)])]
+
+
+def _like_sizes_together(pieces: pd.DataFrame) -> pd.DataFrame:
+    """Files keep their order unless padding them all to one size would waste much."""
+    height, width = pieces["height"].to_numpy(float), pieces["width"].to_numpy(float)
+    if height.max() * width.max() <= 1.3 * (height * width).mean():
+        return pieces
+    return pieces.iloc[np.lexsort((width, np.floor(np.log(height) / math.log(1.25))))]
+
+
+def _segment_starts(pieces: pd.DataFrame) -> Iterator[int]:
+    room = SEGMENT_BYTES // pixel_bytes(pieces)
+    opens_large = pieces.duplicated(["file", "page"], keep="last") & ~pieces.duplicated(["file", "page"])
+    columns = (pieces["rows"] * pieces["columns"], pieces["height"], pieces["width"], opens_large)
+    tiles = used = tallest = widest = 0
+    for index, (count, height, width, alone) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
+        tiles, used = tiles + count, used + count * height * width
+        tallest, widest = max(tallest, height), max(widest, width)
+        padded = tiles * tallest * widest
+        if not index or alone or tiles > SEGMENT_TILES or padded > min(room, max(2 * used, room // 8)):
+            yield index
+            tiles, used, tallest, widest = count, count * height * width, height, width
+
+
+def window(piece: Any, rule: Rule) -> tuple[slice, slice]:
+    """The rows and columns of its page that a piece covers."""
+    stride = rule.stride or 0
+    return (
+        slice(piece.top, piece.top + (piece.rows - 1) * stride + piece.height),
+        slice(piece.left, piece.left + (piece.columns - 1) * stride + piece.width),
+    )

@@ -1,0 +1,126 @@
+"""Ingesting NumPy, Dask and xarray arrays."""
+
+from collections.abc import Iterator, Sequence
+from itertools import starmap
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+
+from texstore import cluster, inputs
+from texstore.arrays import _as_tiles as as_tiles
+from texstore.arrays import _unmasked as unmasked
+from texstore.errors import UsageError
+from texstore.ingest import planning
+from texstore.ingest.cutting import store_segment
+from texstore.ingest.options import Options
+from texstore.ingest.screening import usable_pages
+from texstore.ingest.summary import Summary
+from texstore.storage.documents import digest
+from texstore.storage.objects import Objects
+from texstore.storage.pieces import LABEL_PREFIX, stack
+from texstore.storage.rule import Rule
+
+Stack = tuple[Any, Any]
+"""Pixels as (image, channel, y, x), and their mask as (image, y, x) or None."""
+
+
+def ingest_arrays(
+    objects: Objects, rule: Rule, options: Options, summary: Summary, arrays: Sequence[Any]
+) -> pd.DataFrame:
+    """The pieces of the arrays' images, stored and labelled but not yet named."""
+    stacks = _stacks(arrays, options)
+    pages = _pages(stacks, inputs.Reading(rule.channels, rule.nodata))
+    labels = _labels(options, len(pages))
+    wanted = planning.plan_pieces(usable_pages(pages, rule, summary), rule)
+    if wanted.empty:
+        return wanted
+    tasks = [
+        dask.delayed(_store)(
+            objects, rule, dask.delayed(batch, traverse=False), list(_parts(batch, stacks, rule))
+        )
+        for (batch,) in planning.plan_tasks(wanted.drop(columns="relative"), keep_order=True)
+    ]
+    with cluster.writing(objects):
+        stored = stack(cluster.compute(*tasks, label="Storing tiles"))
+    summary.decoded = stored["file"].nunique()
+    return _identified(stored).join(labels, on="file")
+
+
+def _stacks(arrays: Sequence[Any], options: Options) -> list[Stack]:
+    masks = options.masks if isinstance(options.masks, list | tuple) else [options.masks] * len(arrays)
+    if len(masks) != len(arrays):
+        raise UsageError(f"There are {len(arrays)} arrays, and {len(masks)} masks.")
+    return [
+        as_tiles(array, mask, options.channel_axis)[:2] for array, mask in zip(arrays, masks, strict=True)
+    ]
+
+
+def _pages(stacks: Sequence[Stack], reading: inputs.Reading) -> pd.DataFrame:
+    kinds = [
+        (
+            number,
+            *pixels.shape[1:],
+            inputs.from_array(np.zeros((1, 1, 1), pixels.dtype), reading).pixels.dtype.name,
+        )
+        for number, (pixels, _) in enumerate(stacks)
+    ]
+    pages = pd.DataFrame(kinds, columns=["stack", "channels", "height", "width", "dtype"])
+    pages = pages.loc[pages.index.repeat([len(pixels) for pixels, _ in stacks])].reset_index(drop=True)
+    return pages.assign(
+        file=pages.index,
+        row=pages.groupby("stack").cumcount(),
+        relative="image " + pages.index.astype("str"),
+        page=0,
+        pages=1,
+        whole=False,
+        banded=False,
+    )
+
+
+def _labels(options: Options, images: int) -> pd.DataFrame:
+    """`labels` is one label an image, or columns of such values by name."""
+    given = {} if options.labels is None else options.labels
+    if isinstance(given, str) or options.label_pattern:
+        raise UsageError("An array's images have no paths to match. Pass labels= with one label an image.")
+    columns = given if isinstance(given, dict | pd.DataFrame) else {"label": given}
+    texts = {
+        name: pd.Series(np.asarray(cells, object)).astype("str").fillna("") for name, cells in columns.items()
+    }
+    for name, cells in texts.items():
+        if len(cells) != images:
+            raise UsageError(f"There are {images:,} images, and {len(cells):,} values of {name}.")
+    table = pd.DataFrame(inputs.checked_columns(texts), pd.RangeIndex(images), dtype="str")
+    return table.assign(**{name: "" for name in ("label", "group", "split") if name not in table}).add_prefix(
+        LABEL_PREFIX
+    )
+
+
+def _parts(batch: pd.DataFrame, stacks: Sequence[Stack], rule: Rule) -> Iterator[Stack]:
+    """The pixels of a segment's pieces, in as few slices as there can be."""
+    place = batch[["stack", "top", "left"]]
+    for _, run in batch.groupby(((place != place.shift()).any(axis=1) | (batch["row"].diff() != 1)).cumsum()):
+        first: Any = next(run.itertuples())
+        part = (slice(first.row, first.row + len(run)), ..., *planning.window(first, rule))
+        pixels, mask = stacks[first.stack]
+        yield pixels[part], None if mask is None else mask[part]
+
+
+def _store(objects: Objects, rule: Rule, batch: pd.DataFrame, parts: Sequence[Stack]) -> pd.DataFrame:
+    cluster.require_visible(objects)
+    reading = inputs.Reading(rule.channels, rule.nodata)
+    pictures = (
+        inputs.from_array(image, reading, None if masks is None else masks[row])
+        for images, masks in starmap(unmasked, parts)
+        for row, image in enumerate(images)
+    )
+    return store_segment(objects, rule, batch, pictures)
+
+
+def _identified(stored: pd.DataFrame) -> pd.DataFrame:
+    """Arrays have no place, so their content stands in for it: the same arrays again add nothing."""
+    whole = digest(*(name.encode() for name in stored["segment"].unique()))
+    number = stored["file"].astype("str").str.zfill(len(str(stored["file"].max())))
+    name = f"array-{whole[:10]}/" + number
+    return stored.assign(relative=name, place=name, root="", digest="", stamp="", mask_stamp="")

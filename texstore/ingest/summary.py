@@ -1,0 +1,61 @@
+"""What an ingest tells its user."""
+
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+from texstore.errors import InputError
+
+
+class Failure(TypedDict):
+    source: str
+    error: str
+
+
+@dataclass
+class Summary:
+    """`images`, `tiles` and `classes` are the data set's totals; `added` is the tiles that this ingest added."""
+
+    dataset: str
+    version: int = 0
+    images: int = 0
+    tiles: int = 0
+    classes: int = 0
+    added: int = 0
+    replaced: int = 0
+    """Files whose new content replaced their old."""
+    dropped: int = 0
+    decoded: int = 0
+    """Files that had to be decoded, since the store did not hold their pixels."""
+    sizes: str = ""
+    failed: list[Failure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        changes = {"tiles added": self.added, "files replaced": self.replaced, "files dropped": self.dropped}
+        changed = ", ".join(f"{what}: {count:,}" for what, count in changes.items() if count)
+        totals = f"{self.images:,} images, {self.tiles:,} tiles of {self.sizes}, {self.classes:,} classes"
+        return "\n".join(
+            [
+                f"{self.dataset}, version {self.version}: {totals} ({changed or 'nothing added'})",
+                *(f"Skipped: {failure['error']}" for failure in self.failed),
+                *self.notes,
+            ]
+        )
+
+
+class BadFilesError(InputError):
+    """Some files could not be ingested, so nothing was published. `summary.failed` lists them."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(summary)
+        self.summary = summary
+
+    def __str__(self) -> str:
+        failed = self.summary.failed
+        return "\n".join(
+            [
+                *(failure["error"] for failure in failed),
+                f"Nothing was published, because of {len(failed):,} bad file{'s' * (len(failed) > 1)}. Mend or "
+                "remove them, or pass --skip-bad; the images already decoded are kept for the next run.",
+            ]
+        )

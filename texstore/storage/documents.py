@@ -1,0 +1,84 @@
+"""JSON documents and Parquet tables that prove they are whole and in their right place."""
+
+import getpass
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from blake3 import blake3
+
+from texstore.errors import DamageError
+from texstore.storage.objects import Bytes, Objects
+from texstore.version import __version__
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Json = dict[str, Any]
+
+BLANK_SEAL = "0" * 32
+_SEAL = re.compile(rb'(?<="seal":")[0-9a-f]{32}')
+
+
+def digest(*parts: Bytes) -> str:
+    hasher = blake3()
+    for part in parts:
+        hasher.update(part)
+    return hasher.hexdigest(16)
+
+
+def digest_of(value: object) -> str:
+    """The digest of a JSON value in its canonical form."""
+    return digest(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+
+def provenance() -> Json:
+    try:
+        who = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        who = "unknown"
+    return {"who": who, "when": datetime.now(UTC).isoformat(timespec="seconds"), "texstore": __version__}
+
+
+def require(objects: Objects, key: str) -> Bytes:
+    data = objects.get(key)
+    if data is None:
+        raise DamageError(objects.name(key), "is missing")
+    return data
+
+
+def seal(key: str, document: Json) -> bytes:
+    """The document's bytes, with its first BLANK_SEAL replaced by a digest of them and their key."""
+    blank = json.dumps(document, separators=(",", ":")).encode()
+    return _SEAL.sub(digest(key.encode(), blank).encode(), blank, count=1)
+
+
+def read_sealed(objects: Objects, key: str) -> Json:
+    data = bytes(require(objects, key))
+    found = _SEAL.search(data)
+    blank = _SEAL.sub(BLANK_SEAL.encode(), data, count=1)
+    if not found or found[0].decode() != digest(key.encode(), blank):
+        raise DamageError(objects.name(key), "does not match its seal")
+    document: Json = json.loads(data)
+    return document
+
+
+def write_table(objects: Objects, prefix: str, table: "pd.DataFrame", durable: bool = True) -> str:
+    """Store a table under a prefix, named by its digest. Returns that name."""
+    data = table.to_parquet(index=False, compression="zstd")
+    name = f"{digest(data)}.parquet"
+    objects.create(f"{prefix}/{name}", data, durable=durable)
+    return name
+
+
+def read_table(objects: Objects, key: str, without: Sequence[str] = ()) -> "pd.DataFrame":
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    data = require(objects, key)
+    if not key.endswith(f"/{digest(data)}.parquet"):
+        raise DamageError(objects.name(key), "does not match its digest")
+    file = pq.ParquetFile(pa.BufferReader(data))
+    return file.read([name for name in file.schema_arrow.names if name not in without]).to_pandas()

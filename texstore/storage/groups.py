@@ -1,0 +1,173 @@
+"""Immutable Zarr groups: published all at once, and checked on every read.
+
+A writer announces itself under `pending/`, writes the arrays, and last the group's own `zarr.json`, which
+is sealed and lists every file's checksum. So a group without that manifest is unfinished work if it has
+an announcement, and damage if it has none.
+"""
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from texstore.errors import DamageError
+from texstore.storage import chunks
+from texstore.storage.chunks import Variable
+from texstore.storage.documents import BLANK_SEAL, Json, read_sealed, require, seal
+from texstore.storage.objects import Bytes, Objects, Stat
+
+MANIFEST = "zarr.json"
+PENDING = "pending"
+
+
+def is_published(objects: Objects, key: str) -> bool:
+    return objects.exists(f"{key}/{MANIFEST}")
+
+
+def announcements(objects: Objects) -> dict[str, list[Stat]]:
+    """The groups that someone is writing or removing, or was when killed."""
+    found = defaultdict(list)
+    for announcement in objects.walk(PENDING):
+        group = announcement.key.removeprefix(f"{PENDING}/").rpartition("@")[0]
+        found[group.replace("@", "/")].append(announcement)
+    return found
+
+
+def published(objects: Objects, prefix: str) -> list[str]:
+    """The names of the groups under a prefix, from two listings however many there are."""
+    names = [name for name in objects.children(prefix) if not name.startswith(".")]
+    pending = announcements(objects)  # listed second: a group seen above has been announced by now
+    return [
+        name
+        for name in names
+        if f"{prefix}/{name}" not in pending or is_published(objects, f"{prefix}/{name}")
+    ]
+
+
+@contextmanager
+def _announced(objects: Objects, key: str) -> Iterator[None]:
+    announcement = f"{PENDING}/{key.replace('/', '@')}@{uuid.uuid4().hex[:12]}"
+    objects.create(announcement, b"", durable=False)
+    yield
+    objects.delete(announcement)  # after a failure it stays, and marks the debris
+
+
+def publish(
+    objects: Objects, key: str, variables: Mapping[str, Variable], attrs: Json, durable: bool = True
+) -> None:
+    """Write a group. Any number of writers may publish the same one at once."""
+    arrays = {name: chunks.metadata(variable) for name, variable in variables.items()}
+    files, checksums = _files(variables, arrays)
+    manifest = {
+        "zarr_format": 3,
+        "node_type": "group",
+        "attributes": {"manifest": {"seal": BLANK_SEAL, "crc32c": checksums}, **attrs},
+        "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": arrays},
+    }
+    with _announced(objects, key):
+        if not all(_settle(objects, key, name, parts, durable) for name, parts in files.items()):
+            return
+        objects.create(f"{key}/{MANIFEST}", seal(f"{key}/{MANIFEST}", manifest), durable=durable)
+        # `gc` may have taken a dead writer's file just after this one found it in place.
+        for name in files.keys() - {found.key.removeprefix(f"{key}/") for found in objects.walk(key)}:
+            objects.create(f"{key}/{name}", *files[name], durable=durable)
+
+
+def _files(
+    variables: Mapping[str, Variable], arrays: Mapping[str, Json]
+) -> tuple[dict[str, tuple[Bytes, ...]], dict[str, str]]:
+    files: dict[str, tuple[Bytes, ...]] = {}
+    checksums = {}
+    for name, array in arrays.items():
+        for index, data in enumerate(chunks.encode(array, variables[name].values)):
+            file, checksum = f"{name}/{chunks.chunk_name(array, index)}", chunks.checksum(data)
+            files[file], checksums[file] = (data, checksum), checksum.hex()
+        file, text = f"{name}/{MANIFEST}", json.dumps(array).encode()
+        files[file], checksums[file] = (text,), chunks.checksum(text).hex()
+    return files, checksums
+
+
+def _settle(objects: Objects, key: str, name: str, parts: tuple[Bytes, ...], durable: bool) -> bool:
+    """Make a file of the group hold these bytes. False if the group is published already."""
+    while not objects.create(f"{key}/{name}", *parts, durable=durable):
+        if is_published(objects, key):
+            return False
+        if bytes(objects.get(f"{key}/{name}") or b"") == b"".join(parts):
+            break
+        objects.delete(f"{key}/{name}")
+    return True
+
+
+def unpublish(objects: Objects, key: str) -> None:
+    """Turn a group into unfinished work, which the next writer completes, keeping the sound files."""
+    objects.create(f"{PENDING}/{key.replace('/', '@')}@removed", b"")
+    objects.delete(f"{key}/{MANIFEST}")
+
+
+def discard(objects: Objects, key: str, files: Iterable[Stat]) -> None:
+    """Delete the files of an abandoned group, unless a writer takes it up at this very moment."""
+    for file in files:
+        data = objects.get(file.key)
+        if data is None or is_published(objects, key):
+            continue
+        objects.delete(file.key)
+        if is_published(objects, key):
+            objects.create(file.key, data)
+    objects.prune(key)
+
+
+def remove(objects: Objects, key: str) -> None:
+    with _announced(objects, key):
+        objects.delete(f"{key}/{MANIFEST}")
+        objects.clear(key)
+
+
+@dataclass(frozen=True)
+class Group:
+    """A published group, opened for reading."""
+
+    objects: Objects
+    key: str
+    attrs: Json
+    arrays: dict[str, Json]
+    checksums: dict[str, str]
+
+    @classmethod
+    def open(cls, objects: Objects, key: str) -> "Group":
+        manifest = read_sealed(objects, f"{key}/{MANIFEST}")
+        checksums = manifest["attributes"].pop("manifest")["crc32c"]
+        arrays = manifest["consolidated_metadata"]["metadata"]
+        return cls(objects, key, manifest["attributes"], arrays, checksums)
+
+    def file(self, name: str) -> Bytes:
+        """A file's checked bytes; for a chunk, without the checksum at their end."""
+        data = memoryview(require(self.objects, f"{self.key}/{name}"))
+        expected = bytes.fromhex(self.checksums[name])
+        body, trailer = (data, expected) if name.endswith(MANIFEST) else (data[:-4], bytes(data[-4:]))
+        if trailer != expected or chunks.checksum(body) != expected:
+            raise DamageError(self.objects.name(f"{self.key}/{name}"), "does not match its checksum")
+        return body
+
+    def read(self, name: str, rows: Iterable[int] | None = None) -> np.ndarray:
+        """An array, or some rows of it, from no more chunks than hold them. It may be read-only."""
+        array = self.arrays[name]
+        spans = chunks.chunk_rows(array)
+        if rows is None:
+            parts = [self._chunk(name, index, span) for index, span in enumerate(spans)]
+            whole = parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)])
+            return whole.astype(chunks.dtype(array), copy=False).reshape(array["shape"])
+        if isinstance(rows, range) and rows in spans:
+            return self._chunk(name, spans.index(rows), rows)
+        index_of, row_in = np.divmod(np.asarray(rows), len(spans[0]))
+        picked = np.empty((len(row_in), *array["shape"][1:]), chunks.dtype(array))
+        for index in np.unique(index_of).tolist():
+            picked[index_of == index] = self._chunk(name, index, spans[index])[row_in[index_of == index]]
+        return picked
+
+    def _chunk(self, name: str, index: int, span: range) -> np.ndarray:
+        array = self.arrays[name]
+        return chunks.decode(array, self.file(f"{name}/{chunks.chunk_name(array, index)}"))[: len(span)]

@@ -1,0 +1,61 @@
+"""What the store needs from a back end: whole objects under keys, and create-if-absent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+Bytes = bytes | memoryview
+
+SCRATCH = "scratch"
+
+
+class Stat(NamedTuple):
+    key: str
+    size: int
+    modified: float
+
+
+class Objects(ABC):
+    """A back end. It is picklable, holds no credentials, and raises StoreError when it fails."""
+
+    location: str
+
+    @abstractmethod
+    def get(self, key: str) -> Bytes | None:
+        """The object, or None if there is none."""
+
+    @abstractmethod
+    def exists(self, key: str) -> bool: ...
+
+    @abstractmethod
+    def create(self, key: str, *parts: Bytes, durable: bool = True) -> bool:
+        """Atomically write the joined parts, unless the key is taken. True if this call wrote them.
+
+        An object that is not `durable` may be torn by a power cut, though not by a killed process.
+        """
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove the object, if there is one."""
+
+    @abstractmethod
+    def children(self, prefix: str) -> list[str]:
+        """The sorted names of the objects and folders directly under a prefix."""
+
+    @abstractmethod
+    def walk(self, prefix: str) -> Iterator[Stat]:
+        """Every object under a prefix."""
+
+    @abstractmethod
+    def clear(self, prefix: str) -> None:
+        """Remove every object under a prefix."""
+
+    @abstractmethod
+    def prune(self, prefix: str) -> None:
+        """Remove the folders under a prefix, and itself, where they hold no object."""
+
+    def name(self, key: str) -> str:
+        return f"{self.location}/{key}"
+
+    def __dask_tokenize__(self) -> str:
+        return self.location

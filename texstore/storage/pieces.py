@@ -1,0 +1,128 @@
+"""The table that ties a data set's images to rows of segments.
+
+A row is a *piece*: a block of neighbouring tiles from one page of one file. Most files are one piece.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from texstore.errors import DamageError
+from texstore.storage import log
+from texstore.storage.documents import read_table, write_table
+from texstore.storage.log import Facts, Version
+from texstore.storage.objects import Objects
+from texstore.storage.rule import Rule
+
+STAGED = "staged"
+
+FILE = {"source": "str", "relative": "str", "place": "str", "stamp": "str", "mask_stamp": "str"}
+IDENTITY = {"digest": "str", "page": "int32", "top": "int32", "left": "int32"}
+GEOMETRY = dict.fromkeys(["pages", "rows", "columns", "height", "width"], "int32")
+STORED = {
+    "segment": "str",
+    "start": "int32",
+    "count": "int32",
+    "kept": "str",
+    "masked": "bool",
+    "content": "uint64",
+}
+COLUMNS = FILE | IDENTITY | GEOMETRY | STORED | {"order": "int64"}
+
+# Keeps the names of users' own columns apart from ours.
+LABEL_PREFIX = "label:"
+
+
+def label_columns(table: pd.DataFrame) -> list[str]:
+    return [column for column in table if column.startswith(LABEL_PREFIX)]
+
+
+def empty_table() -> pd.DataFrame:
+    labels = {f"{LABEL_PREFIX}{name}": "str" for name in ("label", "group", "split")}
+    return pd.DataFrame({column: pd.Series(dtype=dtype) for column, dtype in (COLUMNS | labels).items()})
+
+
+def stack(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables whose label columns may differ."""
+    table = pd.concat([table for table in tables if len(table)] or [empty_table()], ignore_index=True)
+    return table.fillna(dict.fromkeys(label_columns(table), ""))
+
+
+def among(values: pd.Series, others: Iterable[str]) -> np.ndarray:
+    """`values.isin(others)`, which pandas does a string at a time."""
+    others = others if isinstance(others, pd.Series) else pd.Series(list(others), dtype="str")
+    codes, _ = pd.concat([others, values], ignore_index=True).factorize()
+    return np.asarray(codes[len(others) :] <= codes[: len(others)].max(initial=-1))
+
+
+def read_pieces(version: Version, without: Sequence[str] = ()) -> pd.DataFrame:
+    """The pieces of a version, in its order. An entry's rows for a source replace all earlier ones."""
+    tables = [read_table(version.objects, key, without) for key in version.tables]
+    table = stack(tables)
+    if len(tables) > 1:
+        entry = pd.Series(np.repeat(np.arange(len(tables)), [len(table) for table in tables]))
+        table = table[(entry == entry.groupby(table["source"]).transform("max")) & ~table["dropped"]]
+        table = table.sort_values("order", ignore_index=True)
+    return table.drop(columns="dropped", errors="ignore")
+
+
+def change(
+    version: Version, table: pd.DataFrame, put: pd.DataFrame, drop: Iterable[str], action: str, facts: Facts
+) -> Version | None:
+    """Publish a version in which `put` replaces its sources' pieces in `table`, and `drop` are gone.
+
+    Returns None if someone else published a version first.
+    """
+    dropped = among(table["source"], drop)
+    leaving = dropped | among(table["source"], put["source"])
+    rows = stack([put.assign(dropped=False), table[dropped].assign(dropped=True)]).sort_values("order")
+    name = write_table(version.objects, log.tables_prefix(version.name), rows) if len(rows) else None
+    gains = _usage(put).sub(_usage(table[leaving]), fill_value=0).astype("int64")
+    segments = dict(zip(gains.index, gains.to_numpy().tolist(), strict=True))
+    segments = {segment: gain for segment, gain in segments.items() if any(gain)}
+    return version.append(action, _recount(facts, [table[~leaving], put]), name, segments)
+
+
+def _usage(table: pd.DataFrame) -> pd.DataFrame:
+    tiles = table["count"].astype("int64")
+    usage = pd.DataFrame({"tiles": tiles, "pixels": tiles * table["height"] * table["width"]})
+    return usage.groupby(table["segment"]).sum()
+
+
+def _recount(facts: Facts, parts: list[pd.DataFrame]) -> Facts:
+    label = f"{LABEL_PREFIX}label"
+    table = stack(part.loc[part["count"] > 0, ["source", "page", "height", "width", label]] for part in parts)
+    return replace(
+        facts,
+        images=int((~table.duplicated(["source", "page"])).sum()),
+        classes=len(set(table[label].unique()) - {""}),
+        smallest=int(table[["height", "width"]].to_numpy().min()) if len(table) else 0,
+    )
+
+
+def stage(objects: Objects, rule: Rule, pieces: pd.DataFrame) -> str:
+    """Record stored pieces that no data set has yet, so that a rerun need not decode them again."""
+    prefix = f"{STAGED}/{rule.key}"
+    return f"{prefix}/{write_table(objects, prefix, pieces[[*IDENTITY, *STORED]], durable=False)}"
+
+
+def stored_pieces(objects: Objects, rule: Rule, digests: pd.Series) -> pd.DataFrame:
+    """Where the store already holds pieces of these files, whoever ingested them and under any name.
+
+    Column `receipt` has the staged table that a row came from, if it came from one.
+    """
+    columns = [*IDENTITY, *STORED]
+    found = [empty_table()[columns].assign(receipt="")]
+    for staged in objects.walk(f"{STAGED}/{rule.key}"):
+        with suppress(DamageError):  # or taken away by its ingest; decoding again is right either way
+            found.append(read_table(objects, staged.key).assign(receipt=staged.key))
+    for name in log.log_names(objects):
+        with suppress(DamageError):
+            version = log.newest(objects, name)
+            if version.facts.rule == rule:
+                table = read_pieces(version, without=[*FILE][1:])
+                found.append(table.loc[among(table["digest"], digests), columns].assign(receipt=""))
+    return pd.concat(found, ignore_index=True)

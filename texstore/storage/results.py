@@ -1,0 +1,77 @@
+"""Evaluation results, kept for teammates as labelled groups."""
+
+import json
+import uuid
+from datetime import UTC, datetime
+
+import numpy as np
+import xarray as xr
+
+from texstore.errors import StoreError, UsageError, suggest
+from texstore.storage import groups, root
+from texstore.storage.chunks import Variable
+from texstore.storage.documents import Json, provenance
+from texstore.storage.features import Recipes
+from texstore.storage.groups import Group
+from texstore.storage.log import Version
+from texstore.storage.objects import Objects
+
+RESULTS = "results"
+
+
+def result_key(dataset: str, result: str) -> str:
+    return f"{RESULTS}/{dataset}/{result}"
+
+
+def result_datasets(objects: Objects) -> list[str]:
+    return [name for name in objects.children(RESULTS) if not name.startswith(".")]
+
+
+def result_names(objects: Objects, dataset: str) -> list[str]:
+    """Oldest first."""
+    return groups.published(objects, f"{RESULTS}/{dataset}")
+
+
+def keep(version: Version, result: xr.Dataset, recipes: Recipes) -> xr.Dataset:
+    """The result with its provenance, stored if the store can be written to."""
+    definitions = {spec: [part.definition() for part in parts] for spec, parts in recipes.items()}
+    result = result.assign_attrs(provenance(), recipes=json.dumps(definitions))
+    try:
+        with root.writing(version.objects):
+            return result.assign_attrs(result=_write(version.objects, version.name, result))
+    except StoreError as error:
+        return result.assign_attrs(notes=[*result.attrs["notes"], f"The result was not kept. {error}"])
+
+
+def _write(objects: Objects, dataset: str, result: xr.Dataset) -> str:
+    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}"
+    variables = {
+        str(key): Variable(tuple(map(str, variable.dims)), variable.to_numpy(), _plain(variable.attrs))
+        for key, variable in result.variables.items()
+    }
+    coordinates = " ".join(str(key) for key in result.coords if key not in result.dims)
+    attrs = _plain(result.attrs) | {"coordinates": coordinates, "result": name}
+    groups.publish(objects, result_key(dataset, name), variables, attrs)
+    return name
+
+
+def read_result(
+    objects: Objects, dataset: str, name: str | None, without_dim: str | None = None
+) -> xr.Dataset:
+    names = result_names(objects, dataset)
+    if (name := name or max(names, default="")) not in names:
+        advice = suggest(name, names) if names else "Evaluate it first."
+        raise UsageError(f"Data set {dataset} has no result{f' {name}' * bool(name)}. {advice}")
+    group = Group.open(objects, result_key(dataset, name))
+    variables = {
+        key: (array["dimension_names"], group.read(key), array["attributes"])
+        for key, array in group.arrays.items()
+        if without_dim not in array["dimension_names"]
+    }
+    coordinates = [key for key in group.attrs.pop("coordinates").split() if key in variables]
+    return xr.Dataset(variables, attrs=group.attrs).set_coords(coordinates)
+
+
+def _plain(attrs: Json) -> Json:
+    plain: Json = json.loads(json.dumps(attrs, default=lambda value: np.asarray(value).tolist()))
+    return plain

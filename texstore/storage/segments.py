@@ -1,0 +1,74 @@
+"""Tiles in the store: immutable segments, each named by a digest of its content."""
+
+import numpy as np
+
+from texstore.descriptors import Tiles
+from texstore.storage import chunks, groups
+from texstore.storage.chunks import Variable
+from texstore.storage.documents import digest
+from texstore.storage.groups import Group
+from texstore.storage.objects import Objects
+
+TILES = "tiles"
+DAMAGED = "damaged"
+
+# Large enough that a task's fixed costs vanish, small enough that its pixels and features fit any worker.
+SEGMENT_BYTES = 32 << 20
+SEGMENT_TILES = 8192
+
+
+def segment_key(segment: str) -> str:
+    return f"{TILES}/{segment}"
+
+
+def write_segment(objects: Objects, pixels: np.ndarray, sizes: np.ndarray, valid: np.ndarray | None) -> str:
+    """Publish padded (tile, channel, y, x) pixels unless they are there already. Returns their name."""
+    one_channel = pixels.shape[1] == 1
+    dims = ("tile", "y", "x") if one_channel else ("tile", "channel", "y", "x")
+    variables = {
+        "pixels": Variable(dims, pixels[:, 0] if one_channel else pixels),
+        "height": Variable(("tile",), sizes[:, 0].astype(np.int32)),
+        "width": Variable(("tile",), sizes[:, 1].astype(np.int32)),
+    }
+    if valid is not None:
+        variables["valid"] = Variable(("tile", "y", "x"), valid)
+    header = f"{pixels.dtype.name} {' '.join(map(str, pixels.shape))}\n".encode()
+    segment = digest(header, *(item.values.reshape(-1).view(np.uint8).data for item in variables.values()))
+    condemned = objects.exists(f"{DAMAGED}/{segment}")
+    if condemned:
+        groups.unpublish(objects, segment_key(segment))
+    if not groups.is_published(objects, segment_key(segment)):
+        groups.publish(objects, segment_key(segment), variables, {"coordinates": "height width"})
+    if condemned:
+        objects.delete(f"{DAMAGED}/{segment}")
+    return segment
+
+
+def condemn(objects: Objects, segment: str) -> None:
+    """Mark a damaged segment, so that the next ingest of its images reads them again."""
+    objects.create(f"{DAMAGED}/{segment}", b"")
+
+
+def condemned(objects: Objects) -> list[str]:
+    return objects.children(DAMAGED)
+
+
+class Segment:
+    """A published segment, opened for reading."""
+
+    def __init__(self, objects: Objects, segment: str) -> None:
+        self._group = Group.open(objects, segment_key(segment))
+        self._sizes = np.stack([self._group.read("height"), self._group.read("width")], axis=1)
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def read(self, rows: range | np.ndarray, value_range: tuple[float, float] | None = None) -> Tiles:
+        pixels = self._group.read("pixels", rows)
+        valid = self._group.read("valid", rows) if "valid" in self._group.arrays else None
+        pixels = pixels[:, None] if pixels.ndim == 3 else pixels
+        return Tiles(pixels, valid, self._sizes[np.asarray(rows)], value_range)
+
+    def spans(self) -> list[range]:
+        """The rows of each chunk, which are the cheapest to read together."""
+        return chunks.chunk_rows(self._group.arrays["pixels"])

@@ -1,0 +1,65 @@
+"""What a store holds, read from its logs and listings. No pixels and no features are read."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from texstore.storage import features, results
+from texstore.storage.documents import Json
+from texstore.storage.log import Version
+
+
+def inventory(versions: Sequence[Version]) -> list[Json]:
+    """For each data set: its totals, its versions, and the descriptors cached for any of its tiles."""
+    if not versions:
+        return []
+    objects = versions[0].objects
+    cached = {recipe: features.cached_segments(objects, recipe) for recipe in features.recipes(objects)}
+    return [_about(version) | {"descriptors": _descriptors(version, cached)} for version in versions]
+
+
+def _about(version: Version) -> Json:
+    facts = version.facts
+    history = [entry for entry in version.entries if entry["version"] in version.readable]
+    return {
+        "name": version.name,
+        "version": version.number,
+        "images": facts.images,
+        "tiles": version.tiles,
+        "classes": facts.classes,
+        "dtype": facts.dtype,
+        "channels": facts.channels,
+        "value_range": facts.value_range,
+        "rule": asdict(facts.rule),
+        "segments": len(version.segments),
+        "bytes": sum(pixels for _, pixels in version.segments.values()) * facts.pixel_bytes,
+        "results": len(results.result_names(version.objects, version.name)),
+        "versions": [
+            {key: entry[key] for key in ("version", "action", "who", "when", "texstore")}
+            | {"images": entry["facts"]["images"]}
+            for entry in history
+        ],
+    }
+
+
+def _descriptors(version: Version, cached: dict[str, set[str]]) -> list[Json]:
+    rows = []
+    for recipe, segments in cached.items():
+        if not (covered := [segment for segment in version.segments if segment in segments]):
+            continue
+        newest = features.open_features(version.objects, recipe, covered[-1])
+        tiles = sum(version.segments[segment][0] for segment in covered)
+        length, definition = newest.arrays["values"]["shape"][1], newest.attrs["recipe"]
+        rows.append(
+            {
+                "spec": newest.attrs["spec"],
+                "recipe": recipe,
+                "revision": definition["descriptor"]["revision"],
+                "value_range": definition["value_range"],
+                "length": length,
+                "tiles": tiles,
+                "coverage": tiles / version.tiles,
+                "bytes": tiles * (length + 1) * 4,
+                **{key: newest.attrs[key] for key in ("who", "when", "texstore")},
+            }
+        )
+    return sorted(rows, key=lambda row: (row["spec"], row["when"]))

@@ -1,0 +1,74 @@
+"""A data set's pixels: all of them lazily, or a few at once."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from texstore.descriptors import Tiles
+from texstore.errors import UsageError
+from texstore.storage.objects import Objects
+from texstore.storage.segments import SEGMENT_BYTES, Segment
+from texstore.views.index import Block, TileIndex
+
+
+def tiles_view(index: TileIndex) -> xr.DataArray:
+    """Every tile, padded with zeros to the size of the largest."""
+    facts, objects = index.version.facts, index.version.objects
+    size = tuple(int(index.pieces[side].to_numpy().max(initial=0)) for side in ("height", "width"))
+    like = np.empty((0, facts.channels, *size), facts.dtype)
+    # Small tiles swell when padded, so their blocks are cut shorter.
+    step = max(1, SEGMENT_BYTES // max(1, int(np.prod(like.shape[1:])) * like.itemsize))
+    blocks = [
+        Block(segment, rows[start : start + step])
+        for segment, rows in index.blocks
+        for start in range(0, len(rows), step)
+    ]
+    # `y` and `x` are dimensions here.
+    coordinates = {
+        {"y": "top", "x": "left"}.get(name, name): item for name, item in index.coordinates().items()
+    }
+    if index.pieces["masked"].any():
+        valid = index.lazy(["valid"], partial(_valid, objects, size), blocks, np.empty((0, *size), bool))
+        coordinates["valid"] = xr.Variable(("tile", "y", "x"), valid)
+    pixels = index.lazy(["pixels"], partial(_pixels, objects, size), blocks, like)
+    view = xr.DataArray(pixels, coordinates, ("tile", "channel", "y", "x"), name="pixels")
+    return view.squeeze("channel") if facts.channels == 1 else view
+
+
+def _pixels(objects: Objects, size: tuple[int, int], block: Block) -> np.ndarray:
+    return _fitted(Segment(objects, block.segment).read(block.rows).pixels, size)
+
+
+def _valid(objects: Objects, size: tuple[int, int], block: Block) -> np.ndarray:
+    tiles = Segment(objects, block.segment).read(block.rows)
+    if tiles.valid is not None:
+        return _fitted(tiles.valid, size)
+    heights, widths = np.asarray(tiles.sizes).T[:, :, None, None]
+    return np.asarray((np.arange(size[0])[:, None] < heights) & (np.arange(size[1]) < widths))
+
+
+def _fitted(stack: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    stack = stack[..., : size[0], : size[1]]
+    fitted = np.zeros((*stack.shape[:-2], *size), stack.dtype)
+    fitted[..., : stack.shape[-2], : stack.shape[-1]] = stack
+    return fitted
+
+
+def read_tiles(index: TileIndex, positions: Sequence[int] | np.ndarray) -> list[Tiles]:
+    """Some tiles, each alone and at its true size, from no more chunks than hold them."""
+    tiles = np.asarray(positions, np.int64)
+    if ((tiles < 0) | (tiles >= len(index))).any():
+        raise UsageError(f"Data set {index.version.name} has tiles 0 to {len(index) - 1}.")
+    numbers, ranks = index.locate(tiles)
+    pieces = index.pieces.iloc[numbers]
+    rows, found = pieces["start"].to_numpy() + ranks, {}
+    for segment, members in pd.Series(rows).groupby(pieces["segment"].to_numpy()).indices.items():
+        batch = Segment(index.version.objects, str(segment)).read(rows[members])
+        for at, (height, width) in enumerate(np.asarray(batch.sizes)):
+            crop = np.s_[at : at + 1, ..., :height, :width]
+            valid = None if batch.valid is None else batch.valid[crop]
+            found[members[at]] = Tiles(batch.pixels[crop], valid, None, index.version.facts.value_range)
+    return [found[member] for member in range(len(tiles))]
