@@ -30,17 +30,9 @@ def test_tiles_and_images_get_labels_and_scores(model, new):
 def test_tables(new):
     prediction = predict(blobs(noise=0.1), new)
     tiles, images = prediction_table(prediction), prediction_table(prediction, per="image")
-    assert list(tiles) == [
-        "source",
-        "y",
-        "x",
-        "label",
-        "score",
-        "score_class0",
-        "score_class1",
-        "score_class2",
-    ]
+    assert " ".join(tiles).startswith("source y x label score image_label image_score score_class0")
     assert tiles.loc[3, ["source", "x", "label"]].tolist() == ["b", 32, "class2"]
+    assert tiles.loc[2, ["label", "image_label"]].tolist() == ["class1", "class2"]
     assert tiles.loc[3, "score"] == tiles.loc[3, "score_class2"]
     assert images[["source", "label", "tiles"]].values.tolist()[:2] == [
         ["a", "class0", 1],
@@ -58,8 +50,8 @@ def test_a_cluster_predicts_the_same(model, new, request):
 
 
 def test_what_is_refused(new):
-    with pytest.raises(InputError, match=r"dtype uint16.*dtype uint8"):
-        predict(blobs(), new.assign_attrs(dtype="uint16"))
+    with pytest.raises(UsageError, match="same descriptor"):
+        predict(blobs(), with_features(dataset([""]), "stats", [[1, 2]]))
     with pytest.raises(InputError, match="no labels"):
         predict(new, new)
     with pytest.raises(UsageError, match="one model"):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.evaluation.made_up import blobs, classes, clouds, dataset, with_features
 from texstore.errors import InputError, UsageError
-from texstore.evaluate import evaluate
+from texstore.evaluate import check_options, evaluate
 
 
 def notes(scores):
@@ -179,7 +179,6 @@ def test_a_split_column_with_nothing_to_test():
         ({"repeats": 0}, "repeats must be"),
         ({"seed": -1}, "seed must be"),
         ({"train": 1.5}, "train must be"),
-        ({"train": 40}, "nothing to test"),
         ({"train": 0.5, "split": "given"}, "Leave out train"),
         ({"model": "svn"}, "Did you mean svm"),
         ({"model": dict}, "scikit-learn classifier"),
@@ -188,3 +187,12 @@ def test_a_split_column_with_nothing_to_test():
 def test_wrong_options(options, message):
     with pytest.raises(UsageError, match=message):
         evaluate(blobs(), **options)
+    with pytest.raises(UsageError, match=message):
+        check_options(**options)
+
+
+def test_an_unknown_option_and_too_many_training_tiles():
+    with pytest.raises(UsageError, match="Did you mean folds"):
+        check_options(fold=3)
+    with pytest.raises(UsageError, match="nothing to test: class0 has 40 tiles"):
+        evaluate(blobs(), train=40)

@@ -104,7 +104,7 @@ class LinearDiscriminant(_Discriminant):
 class KernelDiscriminant(_Discriminant):
     """Discriminant analysis on a Nyström approximation of a Gaussian kernel."""
 
-    def __init__(self, random_state: int = 0) -> None:
+    def __init__(self, random_state: int | None = None) -> None:
         self.random_state = random_state
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
@@ -131,7 +131,7 @@ class KernelDiscriminant(_Discriminant):
         return self._solve(means, covariance, sums, classes)
 
 
-def choose_landmarks(labels: np.ndarray, seed: int) -> np.ndarray:
+def choose_landmarks(labels: np.ndarray, seed: int | None) -> np.ndarray:
     """The positions of random tiles, taken from each class in turn so that rare classes have their share."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]

@@ -53,7 +53,7 @@ _BUILT_IN = (
     Model("mlp", lambda layout: make_pipeline(UnitSpread(), MLPClassifier(max_iter=500)), holds_gil=True),
     Model("knn", lambda layout: NearestTile(layout.is_histogram), most_tiles=_QUADRATIC_LIMIT),
     Model("lda", lambda layout: LinearDiscriminant(), streamed=True),
-    Model("nystrom", lambda layout: KernelDiscriminant(random_state=None), streamed=True),
+    Model("nystrom", lambda layout: KernelDiscriminant(), streamed=True),
 )
 MODELS = {model.name: model for model in _BUILT_IN}
 

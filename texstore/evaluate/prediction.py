@@ -74,12 +74,6 @@ def _only_variable(features: xr.Dataset) -> xr.DataArray:
 def _require_alike(train: xr.Dataset, new: xr.Dataset) -> None:
     if not new.sizes["tile"]:
         raise InputError(f"{title(new)} has no tiles to label.")
-    for name in ("dtype", "channels"):
-        if train.attrs.get(name) != new.attrs.get(name):
-            raise InputError(
-                f"{title(new)} has {name} {new.attrs.get(name)}, but the model would learn from {name} "
-                f"{train.attrs.get(name)}. Ingest both from images of the same kind."
-            )
     if Layout.of(_only_variable(train).attrs) != Layout.of(_only_variable(new).attrs):
         raise UsageError("Describe both data sets with the same descriptor.")
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from texstore.cluster import active_client, compute, worker_count
-from texstore.errors import UsageError, listing
+from texstore.errors import UsageError, listing, suggest
 
 from .batches import Source
 from .fitting import Matrix, Test
@@ -65,6 +65,16 @@ def evaluate(
     return scores.assign_attrs(
         features.attrs | _settings(protocol, drawn), notes=notes + drawn.notes + stopped
     )
+
+
+def check_options(**options: Any) -> None:
+    """Refuse what `evaluate` would refuse of these options, before any image is read or described."""
+    settings = dict(evaluate.__kwdefaults__ or {})
+    if unknown := [name for name in options if name not in settings]:
+        raise UsageError(f"evaluate has no option {unknown[0]!r}. {suggest(unknown[0], settings)}")
+    settings |= options
+    parse_models(settings.pop("model"))
+    Protocol(**settings)
 
 
 def _plan(source: Source, models: list[Model], split: Split, seeds: range) -> Iterator[tuple[Pair, Repeats]]:

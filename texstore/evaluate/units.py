@@ -25,9 +25,9 @@ def groups(samples: Samples) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    image, names = images(samples), samples.column("group")
-    named = names != ""
-    group = pd.factorize(names[named])[0] + image[-1] + 1
+    image, names = images(samples), samples.features["group"].values
+    named = (names != "")[samples.index]
+    group = pd.factorize(names)[0][samples.index[named]] + image[-1] + 1
     nodes = group.max(initial=image[-1]) + 1
     links = coo_array((np.ones(len(group), bool), (image[named], group)), shape=(nodes, nodes))
     return pd.factorize(connected_components(links, directed=False)[1][image])[0]
