@@ -42,7 +42,7 @@ def describe(
         >>> describe(skimage.data.brick(), "glcm").sel(feature="contrast_d1_45")
     """
     parts = parse(descriptor)
-    pixels, valid, stacked = _as_tiles(image, mask, channel_axis)
+    pixels, valid, stacked = as_tiles(image, mask, channel_axis)
     job = _Job(parts, value_range, bool(normalize))
     job.check(pixels)
     names = _feature_coordinates(parts, pixels.shape[1])
@@ -88,7 +88,7 @@ class _Job:
         return np.concatenate(values, axis=1), np.min(counted, axis=0)
 
     def run_block(self, pixels: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
-        pixels, valid = _unmasked(pixels, None if valid is None else valid[:, 0])
+        pixels, valid = unmasked(pixels, None if valid is None else valid[:, 0])
         return np.column_stack(self.run(pixels, valid))
 
     def plan(self, pixels: Any, valid: Any, length: int) -> tuple[Any, Any]:
@@ -105,7 +105,7 @@ class _Job:
         return table[:, :-1], table[:, -1]
 
 
-def _as_tiles(image: Any, mask: Any, channel_axis: int | str | None) -> tuple[Any, Any, bool]:
+def as_tiles(image: Any, mask: Any, channel_axis: int | str | None) -> tuple[Any, Any, bool]:
     """Pixels as (tile, channel, y, x), validity as (tile, y, x), and whether the image was a stack."""
     pixels, axis = _array(image), _channel_position(image, channel_axis)
     if axis is None:
@@ -125,7 +125,7 @@ def _as_tiles(image: Any, mask: Any, channel_axis: int | str | None) -> tuple[An
     ):
         mask = mask.transpose(*(dim for dim in image.dims if dim in mask.dims))
     valid = None if mask is None else _validity(_array(mask), (len(pixels), *pixels.shape[2:]))
-    return *_unmasked(pixels, valid), stacked
+    return *unmasked(pixels, valid), stacked
 
 
 def _array(image: Any) -> Any:
@@ -177,7 +177,7 @@ def _validity(mask: Any, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(mask if mask.dtype == bool else (mask != 0) & (mask == mask), shape)
 
 
-def _unmasked(pixels: Any, valid: Any) -> tuple[Any, Any]:
+def unmasked(pixels: Any, valid: Any) -> tuple[Any, Any]:
     """The mask of a NumPy masked array makes pixels invalid too."""
     if not isinstance(pixels, np.ma.MaskedArray):
         return pixels, valid
@@ -199,3 +199,6 @@ def _tile_coordinates(image: Any, channel_axis: int | str | None, stacked: bool)
     return {
         name: xr.Variable("tile", each.data) for name, each in image.coords.items() if each.dims == (along,)
     }
+
+
+_as_tiles, _unmasked = as_tiles, unmasked

@@ -34,7 +34,7 @@ class Batch:
     ) -> None:
         self.planes, self.needs, self.chosen, self.layouts = planes, needs, chosen, layouts
         self.whole = Sheet(*self._load(layouts[0], in_place)) if len(layouts) == 1 else None
-        self.in_order = in_place or bool((np.diff(chosen) == 1).all())
+        self.in_order = in_place or bool((chosen[1:] - chosen[:-1] == 1).all())
         self.sums: dict[Hashable, np.ndarray] = {}
 
     def sheets(self) -> Iterator[Sheet]:
@@ -105,11 +105,11 @@ def batches(planes: Planes, needs: Needs) -> Iterator[Batch]:
 def _of_one_size(planes: Planes, needs: Needs, height: int, width: int) -> Iterator[Batch]:
     count = len(planes.pixels)
     step = min(max(needs.area // ((height + 2 * needs.pad) * (width + 2 * needs.pad)), 1), needs.most_tiles)
-    in_place = not needs.pad and planes.pixels.shape[1:] == (height, width)
+    unpadded = not needs.pad and planes.pixels.shape[1:] == (height, width)
     for start in range(0, count, step):
         chosen = np.arange(start, min(start + step, count))
-        layout = equal_tiles(len(chosen), height, width, needs.pad)
-        yield Batch(planes, needs, chosen, [layout], in_place)
+        layout = equal_tiles(len(chosen), height, width, needs.halo, needs.pad)
+        yield Batch(planes, needs, chosen, [layout], unpadded and layout.rows == len(chosen) * height)
 
 
 def _of_mixed_sizes(planes: Planes, needs: Needs, sizes: np.ndarray, numbers: np.ndarray) -> Iterator[Batch]:
@@ -121,5 +121,5 @@ def _of_mixed_sizes(planes: Planes, needs: Needs, sizes: np.ndarray, numbers: np
         last_row = bottoms[start] - heights[start] + needs.area // widths[start]
         stop = min(max(int(bottoms.searchsorted(last_row, "right")), start + 1), start + needs.most_tiles)
         chosen, start = numbers[start:stop], stop
-        layout = whole_tiles(sizes[chosen], needs.pad)
+        layout = whole_tiles(sizes[chosen], needs.halo, needs.pad)
         yield Batch(planes, needs, chosen, [layout])

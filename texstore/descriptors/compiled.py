@@ -18,7 +18,7 @@ class CompiledDescriptor(Descriptor):
 
     ordinal: ClassVar[bool] = False  # whether it only ever compares one pixel with another
     mirror: ClassVar[bool] = False  # beyond the tile's edge; otherwise the edge is repeated
-    sheet_area: ClassVar[int] = 1 << 18  # fewer pixels for those that keep many planes in the cache
+    sheet_area: ClassVar[int] = 1 << 20  # fewer pixels for those that keep many planes in the cache
 
     @abstractmethod
     def codes(self, sheet: Sheet) -> np.ndarray:
@@ -46,14 +46,15 @@ class CompiledDescriptor(Descriptor):
         self, tiles: Tiles, value_range: tuple[float, float] | None, normalize: bool, rows: Described
     ) -> None:
         rows.counted[:] = np.nan
-        for batch in batches(as_planes(tiles, value_range, self.ordinal), self._needs):
-            chosen, sizes = batch.chosen, batch.layouts[0].sizes
+        planes = as_planes(tiles, value_range, self.ordinal)
+        for batch in batches(planes, self.needs(planes)):
+            chosen = batch.chosen
             if batch.in_order:
                 pixels = self.describe(batch, normalize, rows.values[chosen[0] : chosen[-1] + 1])
             else:
                 features = np.empty((len(chosen), rows.values.shape[1]), np.float32)
                 pixels, rows.values[chosen] = self.describe(batch, normalize, features), features
-            rows.counted[chosen] = pixels / (sizes[:, 0] * sizes[:, 1])
+            rows.counted[chosen] = pixels / batch.layouts[0].areas
 
     def code_image(
         self, image: np.ndarray, value_range: tuple[float, float] | None = None
@@ -61,7 +62,7 @@ class CompiledDescriptor(Descriptor):
         tiles = Tiles(np.asarray(image)[None, None], value_range=value_range)
         with np.errstate(all="ignore"):
             planes = as_planes(tiles, tiles.grey_scale(self.spec) if self.needs_range else None, self.ordinal)
-            return next((self._picture(planes, batch) for batch in batches(planes, self._needs)), None)
+            return next((self._picture(planes, batch) for batch in batches(planes, self.needs(planes))), None)
 
     def _picture(self, planes: Planes, batch: Batch) -> np.ndarray:
         picture = np.zeros(planes.pixels.shape[1:], np.int32)
@@ -75,6 +76,9 @@ class CompiledDescriptor(Descriptor):
             shown = sheet.rows(codes if counted is None else codes * counted)[y : y + rows, x : x + columns]
             picture[top : top + rows, left : left + columns] = shown
         return picture
+
+    def needs(self, planes: Planes) -> Needs:
+        return self._needs
 
     @cached_property
     def _needs(self) -> Needs:

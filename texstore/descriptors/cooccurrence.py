@@ -26,7 +26,7 @@ _EAST_WEST, _NORTH_SOUTH = 0b0101, 0b1010  # both give the code 40
 
 
 def _direction_bits(sheet: Sheet) -> np.ndarray:
-    return bends(sheet, (E, N, W, S), (1, 2, 4, 8), sign=-1)
+    return bends(sheet, (E, N, W, S), (1, 2, 4, 8), upward=False)
 
 
 class CeTdp(HistogramDescriptor):

@@ -4,17 +4,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from texstore import kernels
 
-from .histograms import HistogramDescriptor, Pattern, Tally, fold
+from . import scratch
+from .histograms import HistogramDescriptor, Pattern, Tally
 from .layout import Offset, Window
-from .mappings import Mapping, mapping, mapping_parameter, numbered, prefixed
+from .mappings import mapping, mapping_parameter, numbered, prefixed
 from .parameters import flag, number, parameter, several
-from .sheets import NE, NW, RING, SE, SW, E, N, S, Sheet, W
+from .sheets import BITS, NE, NW, RING, SE, SW, E, N, S, Sheet, W
 
 WIDE_ELLIPSE = (NW, N, NE, (0, 2), SE, S, SW, (0, -2))
 TALL_ELLIPSE = (NW, (-2, 0), NE, E, SE, (2, 0), SW, W)
@@ -24,14 +25,14 @@ ZIGZAGS = {
     3: (SE, S, E, NE, SW, W, N, NW),
     4: (SW, W, S, SE, NW, N, E, NE),
 }
-COMPLEMENT = mapping("none").after(np.arange(255, -1, -1))
 
 
-def bends(sheet: Sheet, offsets: tuple[Offset, ...], weights: tuple[int, ...], sign: int) -> np.ndarray:
-    """Add the weights of the directions d in which sign · (I(d) + I(2d) - 2c) ≥ 0."""
-    codes, noise = sheet.plane(np.uint8), None if sheet.scale.integers else sheet.scale.noise
-    kernels.bends(sheet.pixels, sheet.steps(offsets), weights, sign, noise, codes)
-    return codes
+def bends(
+    sheet: Sheet, offsets: tuple[Offset, ...], weights: tuple[int, ...], upward: bool, plain: Any = None
+) -> np.ndarray:
+    """Add the weights of the directions d in which I(d) + I(2d) ≥ 2c; or ≤ 2c, unless `upward`."""
+    noise = None if sheet.scale.integers else sheet.scale.noise
+    return sheet.compare(kernels.bends, offsets, weights, of=(sheet.pixels, upward, noise, plain))
 
 
 def ternary(sheet: Sheet, offsets: tuple[Offset, ...]) -> np.ndarray:
@@ -98,9 +99,8 @@ class CeLbp(Lbp):
     ordinal = False
 
     def bits(self, sheet: Sheet, ring: tuple[Offset, ...]) -> np.ndarray:
-        codes = sheet.compare(kernels.at_least, ring[0::2], (1, 4, 16, 64))
-        codes |= bends(sheet, ring[1::2], (2, 8, 32, 128), sign=1)
-        return codes
+        diagonals = sheet.steps(ring[0::2]), BITS[0::2]
+        return bends(sheet, ring[1::2], BITS[1::2], upward=True, plain=diagonals)
 
 
 @dataclass(frozen=True)
@@ -118,17 +118,14 @@ class Lzp(HistogramDescriptor):
         return numbered("code", 256)
 
     def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
-        if self.strict:
-            yield Pattern(sheet.compare(kernels.at_most, ZIGZAGS[self.order]), mapping=COMPLEMENT)
-        else:
-            yield Pattern(sheet.compare(kernels.at_least, ZIGZAGS[self.order]))
+        yield Pattern(sheet.compare(kernels.above if self.strict else kernels.at_least, ZIGZAGS[self.order]))
 
 
 @cache
-def _reordered(order: int) -> Mapping:
-    """From the codes of the first zigzag to those of another."""
-    codes, places = np.arange(256), (ZIGZAGS[order].index(offset) for offset in ZIGZAGS[1])
-    return mapping("none").after(sum((codes >> bit & 1) << place for bit, place in enumerate(places)))
+def _in_first_order(order: int) -> np.ndarray:
+    """For each code of a zigzag, the code that the first zigzag gives to the same neighbourhood."""
+    codes, places = np.arange(256), (ZIGZAGS[1].index(offset) for offset in ZIGZAGS[order])
+    return np.sum([(codes >> bit & 1) << place for bit, place in enumerate(places)], axis=0).astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -152,8 +149,8 @@ class Lzmhpp(HistogramDescriptor):
     def pool(self, tallies: list[Tally]) -> list[Tally]:
         [first], pooled = tallies, []
         for pair in self.pairs:
-            a, b = (fold(first.counts, _reordered(order)) for order in pair)
-            pooled.append(Tally(np.maximum(a, b, out=a), first.pixels))
+            pooled.append(Tally(scratch.table(len(first.counts), 256, np.uint32), first.pixels))
+            kernels.larger(first.counts, *map(_in_first_order, pair), pooled[-1].counts)
         return pooled
 
 
@@ -173,14 +170,12 @@ class Ltp(HistogramDescriptor):
     def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
         span = sheet.scale.high - sheet.scale.low
         gap = self.threshold * span / 255
-        gap = math.ceil(gap - 1e-9) if sheet.scale.integers else gap - 1e-6 * span
+        gap = float(math.ceil(gap - 1e-9)) if sheet.scale.integers else gap - 1e-6 * span
         if sheet.pixels.dtype.kind == "u":
-            gap = min(gap, 1 << 8 * sheet.pixels.itemsize)  # no wider gap is possible, or fits
-        values = sheet.convert(sheet.pixels, sheet.wide)
-        for test, shift in ((kernels.at_least, np.add), (kernels.at_most, np.subtract)):
-            yield Pattern(
-                sheet.compare(test, values=values, centres=shift(values, gap, out=sheet.plane(sheet.wide)))
-            )
+            gap = min(gap, 256.0**sheet.pixels.itemsize)  # no wider gap is possible, or fits
+        codes = sheet.plane(np.uint8), sheet.plane(np.uint8)
+        kernels.far_from(sheet.pixels, gap, (sheet.steps(RING), BITS), *codes)
+        return map(Pattern, codes)
 
 
 class TextureSpectrum(HistogramDescriptor):

@@ -25,6 +25,7 @@ class Pattern(NamedTuple):
     mapping: Mapping | None = None
     window: Window | None = None  # if not the descriptor's
     weights: np.ndarray | None = None  # what a pixel adds, if not 1
+    unit: float = 1  # of the weights
 
 
 @dataclass
@@ -50,7 +51,7 @@ def count(
 
 def fold(counts: np.ndarray, mapping: Mapping) -> np.ndarray:
     folded = scratch.table(len(counts), len(mapping.names), counts.dtype)
-    kernels.fold(counts, mapping.bins, folded)
+    kernels.fold(counts, mapping.plan, folded)
     return folded
 
 
@@ -81,8 +82,15 @@ class HistogramDescriptor(CompiledDescriptor):
 
     def _tally(self, sheet: Sheet, pattern: Pattern) -> Tally:
         window = pattern.window or self.window
-        weights = sheet.counted(window)
-        if pattern.weights is not None:
-            weights = pattern.weights if weights is None else np.where(weights, pattern.weights, 0)
-        counts = count(sheet, pattern.codes, pattern.size, sheet.layout.boxes(window.margin), weights)
-        return Tally(fold(counts, pattern.mapping) if pattern.mapping else counts, sheet.pixel_count(window))
+        boxes, counted = sheet.layout.boxes(window.margin), sheet.counted(window)
+        if pattern.weights is None:
+            counts = count(sheet, pattern.codes, pattern.size, boxes, counted)
+        else:
+            weights = pattern.weights if counted is None else np.where(counted, pattern.weights, 0)
+            counts = count(sheet, pattern.codes, pattern.size, boxes, weights) * pattern.unit
+        counts = fold(counts, pattern.mapping) if pattern.mapping else counts
+        if counted is None or pattern.weights is not None:
+            return Tally(counts, sheet.pixel_count(window))
+        return Tally(
+            counts, counts.sum(axis=1, dtype=np.uint32).astype(np.float64)
+        )  # saves a pass over the mask

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+WIDEST_VECTOR = 256
+
 Offset = tuple[int, int]  # rows down, columns right
 
 
@@ -28,11 +30,22 @@ class Layout:
         self.sizes, self.starts, self.stops = sizes, starts, stops
         corners, ends = np.maximum(starts - halo, -pad), np.minimum(stops + halo, sizes + pad)
         self.regions = np.concatenate([corners, ends], axis=1)
-        self.heights, widths = (ends - corners).T
-        self.rows, self.width = int(self.heights.sum()), int(widths.max())
-        first_rows = self.heights.cumsum() - self.heights
+        heights, widths = (ends - corners).T
+        self.width, bottoms = int(widths.max()), heights.cumsum()
+        first_rows, used = bottoms - heights, int(bottoms[-1])
+        # Kernels need room for one vector beside all that they reach, and in padding they read one beyond it.
+        needed = used if pad else 2 * halo + math.ceil(2 * halo / self.width)
+        self.rows = max(used, needed + math.ceil(WIDEST_VECTOR / self.width))
+        self.lengths = heights * self.width
+        self.areas = sizes[:, 0] * sizes[:, 1]
         self._origins = (first_rows - corners[:, 0]) * self.width - corners[:, 1]
+        self._box_areas: dict[int, np.ndarray] = {}
         self._boxes: dict[tuple[int, Offset], np.ndarray] = {}
+
+    def box_areas(self, margin: int) -> np.ndarray:
+        if (areas := self._box_areas.get(margin)) is None:
+            areas = self._box_areas[margin] = self.boxes(margin)[:, 1:].prod(axis=1, dtype=np.float64)
+        return areas
 
     def boxes(self, margin: int, offset: Offset = (0, 0)) -> np.ndarray:
         """The pixels that keep the margin, and whose partners at `offset` keep it too."""
@@ -46,13 +59,13 @@ class Layout:
         return boxes
 
 
-def whole_tiles(sizes: np.ndarray, pad: int) -> Layout:
-    return Layout(sizes, np.zeros_like(sizes), sizes, pad, pad)
+def whole_tiles(sizes: np.ndarray, halo: int, pad: int) -> Layout:
+    return Layout(sizes, np.zeros_like(sizes), sizes, halo, pad)
 
 
 @lru_cache(maxsize=32)
-def equal_tiles(count: int, height: int, width: int, pad: int) -> Layout:
-    return whole_tiles(np.tile(np.array([height, width], np.int64), (count, 1)), pad)
+def equal_tiles(count: int, height: int, width: int, halo: int, pad: int) -> Layout:
+    return whole_tiles(np.tile(np.array([height, width], np.int64), (count, 1)), halo, pad)
 
 
 def pieces(size: np.ndarray, area: int, halo: int, pad: int) -> Iterator[Layout]:

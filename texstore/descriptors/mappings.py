@@ -1,22 +1,27 @@
 """Mappings of circular bit patterns to fewer bins."""
 
-from functools import cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from .parameters import choice, parameter
 
 
-class Mapping(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Mapping:
     """The bin of each code, and the name of each bin."""
 
     bins: np.ndarray
     names: list[str]
 
-    def after(self, codes: np.ndarray) -> "Mapping":
-        """The mapping for a plane in which k stands for `codes[k]`."""
-        return Mapping(self.bins[codes], self.names)
+    @cached_property
+    def plan(self) -> np.ndarray:
+        """The form that `kernels.fold` takes."""
+        codes = np.argsort(self.bins, kind="stable")
+        repeated = np.diff(self.bins[codes].astype(int), prepend=-1) == 0
+        return np.column_stack([codes, self.bins[codes], repeated]).astype(np.uint32)
 
 
 def mapping_parameter() -> Any:

@@ -1,35 +1,44 @@
 """Median robust extended LBP."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
 from texstore import kernels
 
 from . import scratch
-from .circular import at_least_its_mean, circle, joint_labels
+from .batches import Needs
 from .histograms import HistogramDescriptor, Pattern
-from .layout import Window
-from .planes import read_only
+from .layout import WIDEST_VECTOR, Window
+from .planes import Planes, read_only
+from .sampling import Sampling, at_least_its_mean, joint_labels, run_labels
 from .sheets import Sheet
+
+_RADII = (2, 4, 6, 8)
 
 
 def _keys(sheet: Sheet) -> tuple[np.ndarray, np.ndarray | None]:
-    """Unsigned integers in the order of the pixels, and for ranks the value of each."""
+    """Unsigned integers in the order of the pixels: themselves, or their ranks and the value of each."""
     if sheet.pixels.dtype.kind == "u":
         return sheet.pixels, None
     values, ranks = np.unique(sheet.pixels, return_inverse=True)
     return read_only(sheet.convert(ranks, np.min_scalar_type(len(values) - 1))), values.astype(np.float64)
 
 
+@lru_cache(maxsize=64)
+def _square(width: int, side: int) -> np.ndarray:
+    around = np.arange(side, dtype=np.int64) - side // 2
+    return (around[:, None] * width + around).ravel()
+
+
 def _median(sheet: Sheet, side: int) -> list[np.ndarray]:
-    (keys, values), around = sheet.derive(_keys), range(-(side // 2), side // 2 + 1)
-    steps = np.array(sheet.steps([(y, x) for y in around for x in around if y or x]))
-    result, votes = sheet.plane(keys.dtype), scratch.empty(2048, keys.dtype)
-    kernels.median(keys, steps, int(keys.max()).bit_length(), votes, result)
-    if values is None:
-        return [sheet.convert(result, np.float64)]
-    return [values.take(result, out=sheet.plane(np.float64), mode="clip")]
+    keys, values = sheet.derive(_keys)
+    result = sheet.plane(keys.dtype)
+    kernels.median(keys, _square(sheet.width, side), int(keys.max()).bit_length(), result)
+    if values is not None:
+        return [values.take(result, out=sheet.plane(np.float64), mode="clip")]
+    return [result if keys.dtype == np.uint8 else sheet.convert(result, np.float64)]
 
 
 class Mrelbp(HistogramDescriptor):
@@ -38,27 +47,25 @@ class Mrelbp(HistogramDescriptor):
     name = "mrelbp"
     window = Window(8, 12)
     mirror = True
-    sheet_area = 1 << 16
-    radii = (2, 4, 6, 8)
+    sheet_area = 1 << 18
 
     def labels(self) -> list[str]:
-        return [label for radius in self.radii for label in joint_labels(f"r{radius}", "ni", "rd", "ci", 8)]
+        return [label for radius in _RADII for label in joint_labels(radius, 8, "ni", "rd", "ci")]
+
+    def needs(self, planes: Planes) -> Needs:
+        """Medians are much quicker on a sheet whose ranks fit in 16 bits."""
+        needs = super().needs(planes)
+        return needs if planes.pixels.dtype.kind == "u" else needs._replace(area=50_000)
 
     def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
-        [centres] = sheet.derive(_median, 3)
-        inner = centres, circle(sheet, 8, 0)
-        for radius in self.radii:
-            window, around, across = (
-                Window(radius, 3 * radius // 2),
-                sheet.plane(np.uint8),
-                sheet.plane(np.uint8),
-            )
-            outer = centres if radius == 2 else _median(sheet, radius + 1)[0], circle(sheet, 8, radius)
-            kernels.two_rings(
-                outer, inner, sheet.scale.ties, scratch.empty(8 * 512, np.float64), (around, across)
-            )
-            codes = at_least_its_mean(sheet, centres, sheet.tile_means(window, _median, 3)[0], 100, np.uint8)
-            kernels.add_runs(around, 8, 1, 1, codes)
-            kernels.add_runs(across, 8, 1, 10, codes)
-            yield Pattern(codes, 200, window=window)
+        [centres], sampling = sheet.derive(_median, 3), Sampling.for_comparing(sheet, 8, max(_RADII))
+        inner = centres, sampling.circle(8, 0)
+        spare = scratch.empty(8 * WIDEST_VECTOR, np.int32 if sampling.whole else np.float64)
+        for radius in _RADII:
+            window, codes = Window(radius, 3 * radius // 2), (sampling.bits(8), sampling.bits(8))
+            outer = centres if radius == 2 else _median(sheet, radius + 1)[0], sampling.circle(8, radius)
+            kernels.two_rings(outer, inner, sampling.ties, spare, codes)
+            around, across = (run_labels(sheet, bits, 8) for bits in codes)
+            bright = at_least_its_mean(sheet, centres, sheet.tile_means(window, _median, 3)[0])
+            yield Pattern(sheet.number(np.uint8, (bright, 2), (across, 10), (around, 10)), 200, window=window)
             inner = outer

@@ -11,12 +11,13 @@ from texstore import kernels
 
 from . import scratch
 from .layout import Layout, Offset, Window
-from .planes import Scale
+from .planes import Scale, read_only
 
 T = TypeVar("T")
 
 NW, N, NE, W, CENTRE, E, SW, S, SE = ((y, x) for y in (-1, 0, 1) for x in (-1, 0, 1))
 RING = (NW, N, NE, E, SE, S, SW, W)
+EVERY_PIXEL = Window(0, 0)
 BITS = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
@@ -59,26 +60,19 @@ class Sheet:
         test: Callable[..., None],
         offsets: Sequence[Offset] = RING,
         weights: tuple[int, ...] = BITS,
-        values: np.ndarray | None = None,
-        centres: np.ndarray | None = None,
+        of: tuple[Any, ...] = (),
     ) -> np.ndarray:
-        """Add the weights of the `values` (by default the pixels) at `offsets` that pass against `centres`."""
-        values = self.pixels if values is None else values
+        """Add the weights of the neighbours that pass a test `of` these arguments, or else of the pixels."""
         codes = self.plane(np.uint8 if sum(weights) < 256 else np.uint16)
-        test(values, values if centres is None else centres, self.steps(offsets), weights, codes)
+        test(*of or (self.pixels,), (self.steps(offsets), weights), codes)
         return codes
 
-    def over_square(self, combine: np.ufunc, values: np.ndarray, reach: int) -> np.ndarray:
-        """The minimum or maximum within `reach`, found by widening the square up to threefold at a time."""
-        for unit in (1, self.width):
-            covered = 0
-            while covered < reach:
-                hop = min(2 * covered + 1, reach - covered)
-                step, result = hop * unit, self.plane(values.dtype)
-                result[:step] = values[:step]
-                combine(values[step:], values[:-step], out=result[step:])
-                combine(result[:-step], values[step:], out=result[:-step])
-                values, covered = result, covered + hop
+    def extreme(self, values: np.ndarray, reach: int, largest: bool) -> np.ndarray:
+        """The least or largest value in the square around each pixel."""
+        for step in (self.width, 1) if reach else ():
+            result = self.plane(values.dtype)
+            kernels.extreme(read_only(values), step, reach, largest, result)
+            values = result
         return values
 
     def counted(self, window: Window) -> np.ndarray | None:
@@ -93,30 +87,51 @@ class Sheet:
         sums = self.tile_sums(window, function, *arguments)
         return sums[1:] / sums[0]
 
+    def brightness(self) -> np.ndarray:
+        """The mean of each tile's valid pixels."""
+        return self.tile_means(EVERY_PIXEL, _pixels)[0]
+
     def tile_sums(self, window: Window, function: Callable[..., Any], *arguments: Hashable) -> np.ndarray:
         """Each tile's number of counted pixels, and then their sum in each plane that `derive` gives."""
         counted, planes = self.counted(window), self.derive(function, *arguments)
         sums = [_sums(self, plane, counted, window.margin, np.float64) for plane in planes]
         return np.array([self.pixel_count(window), *sums])
 
-    def per_row(self, values: np.ndarray) -> np.ndarray:
-        """One value for each tile as a column, which broadcasts against `rows(plane)`."""
-        return np.repeat(values, self.layout.heights)[:, None]
+    def number(self, dtype: DTypeLike, *digits: tuple[np.ndarray, int]) -> np.ndarray:
+        """The number with the given digits and their bases, the most significant first."""
+        result = self.plane(dtype)
+        kernels.number(*zip(*digits, strict=True), result)
+        return result
+
+    def exceeds(self, values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        """1 where a value is above its tile's limit."""
+        flags = self.plane(np.uint8)
+        kernels.exceeds(values, self.layout.lengths, limits, flags)
+        return flags
+
+    def less(self, values: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """Each value less its tile's amount."""
+        result = self.plane(np.float64)
+        kernels.subtract(values, self.layout.lengths, amounts, result)
+        return result
 
     def rows(self, plane: np.ndarray) -> np.ndarray:
         return plane.reshape(-1, self.width)
 
 
+def _pixels(sheet: Sheet) -> list[np.ndarray]:
+    return [sheet.pixels]
+
+
 def _eroded(sheet: Sheet, reach: int) -> np.ndarray:
     assert sheet.valid is not None
-    return sheet.over_square(np.bitwise_and, sheet.valid, reach)
+    return read_only(sheet.extreme(sheet.valid, reach, largest=False))
 
 
 def _pixel_count(sheet: Sheet, window: Window) -> np.ndarray:
     if (counted := sheet.counted(window)) is not None:
         return _sums(sheet, counted, None, window.margin, np.uint32)
-    boxes = sheet.layout.boxes(window.margin)
-    return np.multiply(boxes[:, 1], boxes[:, 2], dtype=np.float64)
+    return sheet.layout.box_areas(window.margin)
 
 
 def _sums(

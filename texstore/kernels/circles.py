@@ -1,137 +1,119 @@
 """Patterns of samples on circles.
 
-A circle is (steps, weights), each with a row for each sample and a column for the four pixels around it.
-Pixels are taken a chunk at a time, so that they stay in the first-level cache from sample to sample.
-`ties` is (floor, noise): a sample within floor + noise · |value| of a value equals it.
+A circle is (steps, weights, unit). The first two have a row for each sample and a column for the four pixels
+around it. Samples have the type of the weights, which add up to the unit. `ties` is None if samples are
+exact, or else (floor, noise): a sample within floor + noise · |value| of a value equals it.
 """
 
 from typing import Any
 
-from numba.extending import intrinsic
+from .blocks import blocks
+from .compiling import Array, helper, kernel, u
+from .lanes import like, load, multiply_add, ones, store, where, zeros
 
-from .compiling import Array, helper, kernel, like, u
+Circle = tuple[Array, Array, float]
+Ties = tuple[float, float] | None
 
-Circle = tuple[Array, Array]
-Ties = tuple[float, float]
-
-CHUNK = 512
+LANES = 32
 
 
 @helper
-def _span(values: Array, circle: Circle) -> tuple[int, int]:
+def _inside(values: Array, circle: Circle) -> tuple[int, int]:
     steps, reach = circle[0], 0
     for p in range(len(steps)):
-        reach = max(reach, -steps[p, 0], steps[p, 3])
+        reach = max(reach, max(-steps[p, 0], steps[p, 3]))
     return reach, len(values) - reach
 
 
 @helper
-def _taps(circle: Circle, p: int) -> tuple:
-    """Read before a loop, since the compiler cannot know that the loop leaves them unchanged."""
-    steps, weights = circle[0][p], circle[1][p]
-    return steps[0], steps[1], steps[2], steps[3], weights[0], weights[1], weights[2], weights[3]
+def _sample(values: Array, i: int, circle: Circle, p: int) -> Any:
+    steps, weights, _ = circle
+    sample = like(weights, load(values, i + steps[u(p), 0], LANES)) * weights[u(p), 0]
+    if steps[u(p), 0] != steps[u(p), 3]:
+        for corner in range(1, 4):
+            pixel = like(weights, load(values, i + steps[u(p), corner], LANES))
+            sample = multiply_add(pixel, weights[u(p), corner], sample)
+    return sample
 
 
 @helper
-def _sample(values: Array, i: int, taps: tuple) -> float:
-    a, b, c, d, wa, wb, wc, wd = taps
-    if a == d:
-        return values[u(i + a)]
-    return (wa * values[u(i + a)] + wb * values[u(i + b)]) + (wc * values[u(i + c)] + wd * values[u(i + d)])
+def _centre(values: Array, i: int, circle: Circle) -> Any:
+    return like(circle[1], load(values, i, LANES)) * circle[2]
 
 
 @helper
-def _slack(values: Array, value: float, ties: Ties) -> float:
-    return like(values, ties[0]) + like(values, ties[1]) * abs(value)
+def _slack(value: Any, ties: Ties) -> Any:
+    if ties is None:
+        return value - value
+    return ties[0] + ties[1] * abs(value)
 
 
 @kernel
-def signs(values: Array, circle: Circle, ties: Ties, limits: Array | None, codes: Array) -> None:
-    """Bit p is 1 where sample p ≥ centre; or, given `limits`, where it is at least that far from the centre."""
-    first, last = _span(values, circle)
-    for start in range(first, last, CHUNK):
-        stop = min(start + CHUNK, last)
-        for i in range(start, stop):
-            codes[u(i)] = 0
+def signs(
+    values: Array, circle: Circle, ties: Ties, codes: Array, distances: Array | None, variances: Array | None
+) -> None:
+    """Bit p is 1 where sample p ≥ centre. Also, if asked, the samples' mean distance from it and variance."""
+    (start, stop), share = _inside(values, circle), 1 / len(circle[0])
+    for i in blocks(start, stop, LANES):
+        centre, code = _centre(values, i, circle), zeros(codes, LANES)
+        least = centre - _slack(centre, ties)
+        sizes = rises = squares = zeros(circle[1], LANES)
         for p in range(len(circle[0])):
-            taps, bit = _taps(circle, p), like(codes, 1 << p)
-            for i in range(start, stop):
-                centre = values[u(i)]
-                rise, slack = _sample(values, i, taps) - centre, _slack(values, centre, ties)
-                passed = rise >= -slack if limits is None else abs(rise) >= limits[u(i)] - slack
-                codes[u(i)] |= bit if passed else like(codes, 0)
+            sample = _sample(values, i, circle, p)
+            code = where(sample >= least, code | 1 << p, code)
+            rise = sample - centre
+            rises, squares = rises + rise, squares + rise * rise
+            if distances is not None:
+                sizes += abs(rise)
+        store(codes, i, code)
+        if distances is not None:
+            store(distances, i, sizes * share)
+        if variances is not None:
+            store(variances, i, abs(squares - rises * rises * share) * share)
 
 
 @kernel
-def rises(values: Array, circle: Circle, sizes: Array, squares: Array | None) -> None:
-    """Sum |sample - centre|; or, given `squares`, sample - centre and its square."""
-    first, last = _span(values, circle)
-    for start in range(first, last, CHUNK):
-        stop = min(start + CHUNK, last)
-        for i in range(start, stop):
-            sizes[u(i)] = 0
-            if squares is not None:
-                squares[u(i)] = 0
+def magnitudes(values: Array, circle: Circle, ties: Ties, floors: Array, codes: Array) -> None:
+    """Bit p is 1 where sample p is at least as far from the centre as the floor, which is below it."""
+    start, stop = _inside(values, circle)
+    for i in blocks(start, stop, LANES):
+        centre, code = _centre(values, i, circle), zeros(codes, LANES)
+        least = centre - load(floors, i, LANES) - _slack(centre, ties)
         for p in range(len(circle[0])):
-            taps = _taps(circle, p)
-            for i in range(start, stop):
-                rise = _sample(values, i, taps) - values[u(i)]
-                sizes[u(i)] += abs(rise) if squares is None else rise
-                if squares is not None:
-                    squares[u(i)] += rise * rise
+            code = where(abs(_sample(values, i, circle, p) - centre) >= least, code | 1 << p, code)
+        store(codes, i, code)
 
 
 @kernel
 def two_rings(
-    outer: tuple[Array, Circle],
-    inner: tuple[Array, Circle],
-    ties: Ties,
-    spare: Array,
-    codes: tuple[Array, Array],
+    outer: tuple[Array, Circle], inner: tuple[Array, Circle], ties: Ties, spare: Array, codes: tuple
 ) -> None:
-    """For circles of eight on two planes: bit p is 1 where outer sample p ≥ their mean, and ≥ inner sample p."""
-    (values, circle), (inner_values, inner_circle), (around, across) = outer, inner, codes
-    first, last = _span(values, circle)
-    for start in range(first, last, CHUNK):
-        length = min(CHUNK, last - start)
-        for k in range(length):
-            across[u(start + k)] = 0
+    """For circles of eight on two planes, two codes: outer sample p ≥ their mean, and ≥ inner sample p."""
+    start, stop = _inside(outer[0], outer[1])
+    for i in blocks(start, stop, LANES):
+        total, around, across = zeros(spare, LANES), zeros(codes[0], LANES), zeros(codes[1], LANES)
         for p in range(8):
-            taps, inner_taps, bit = _taps(circle, p), _taps(inner_circle, p), like(across, 1 << p)
-            for k in range(length):
-                spare[u(p * CHUNK + k)] = _sample(values, start + k, taps)
-            for k in range(length):
-                other = _sample(inner_values, start + k, inner_taps)
-                passed = spare[u(p * CHUNK + k)] >= other - _slack(values, other, ties)
-                across[u(start + k)] |= bit if passed else like(across, 0)
-        for k in range(length):
-            mean, code = 0.0, like(around, 0)
-            for p in range(8):
-                mean += spare[u(p * CHUNK + k)] / 8
-            mean -= _slack(values, mean, ties)
-            for p in range(8):
-                code = like(around, code | like(around, 1 << p if spare[u(p * CHUNK + k)] >= mean else 0))
-            around[u(start + k)] = code
-
-
-@intrinsic
-def _ones(_: Any, bits: Any) -> Any:
-    return bits(bits), lambda context, builder, signature, values: builder.ctpop(values[0])
+            sample = _sample(outer[0], i, outer[1], p)
+            total += sample
+            sample += _slack(sample, ties)
+            across = where(sample >= _sample(inner[0], i, inner[1], p), across | 1 << p, across)
+            store(spare, p * LANES, sample)
+        for p in range(8):
+            around = where(load(spare, p * LANES, LANES) * 8 >= total, around | 1 << p, around)
+        store(codes[0], i, around)
+        store(codes[1], i, across)
 
 
 @kernel
-def add_runs(codes: Array, points: int, turns: int, weight: int, labels: Array) -> None:
-    """Add weight · (turns · ones + first) for a code whose ones are one run that starts at bit `first`.
+def runs(codes: Array, points: int, turns: int, labels: Array) -> None:
+    """The label of a code whose ones are one run that starts at bit `first` is turns · ones + first.
 
     With one turn the start is left out, which gives riu2. Other codes count as points + 1 ones.
     """
-    top, one, zero = like(codes, points - 1), like(codes, 1), like(codes, 0)
-    for i in range(len(codes)):
-        code = codes[i]
-        starts = like(codes, code & ~like(codes, like(codes, code << one) | like(codes, code >> top)))
-        earlier = like(codes, starts - one)
-        first = _ones(earlier) if turns > 1 and starts != zero else zero
-        label = like(labels, _ones(code)) * turns + like(labels, first)
-        labels[i] += like(
-            labels, weight * (label if like(codes, starts & earlier) == zero else (points + 1) * turns)
-        )
+    for i in blocks(0, len(codes), LANES):
+        code = load(codes, i, LANES)
+        starts = code & ~(code << 1 | code >> points - 1)
+        label = like(labels, ones(code)) * turns
+        if turns > 1:
+            label = where(starts != 0, label + ones(starts - 1), label)
+        store(labels, i, where(starts & starts - 1 == 0, label, (points + 1) * turns))

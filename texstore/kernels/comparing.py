@@ -1,73 +1,131 @@
-"""Make a code for each pixel: a digit for each neighbour, times its weight, summed."""
+"""Make a code for each pixel: the sum of the weights of the neighbours that pass a test.
 
-import operator
+A ring is (steps, weights). Each kernel says what the centre is, and how it is tested against a neighbour.
+"""
+
 from collections.abc import Callable
+from operator import eq, ge, le, lt, ne
+from typing import Any
 
-from .compiling import Array, Steps, helper, inside, kernel, like, u, wide
+from .blocks import blocks
+from .compiling import Array, Steps, helper, inside, kernel
+from .lanes import load, store, where, wide, zeros
+
+Ring = tuple[Steps, Steps]
+
+LANES = 64
 
 
 @helper
 def _encode(
-    digit: Callable, values: Array, centres: Array, steps: Steps, weights: Steps, codes: Array
+    values: Array,
+    centre_at: Callable,
+    extra: Any,
+    test: Callable,
+    again: Callable | None,
+    ring: Ring,
+    codes: Array,
 ) -> None:
-    for i in inside(values, steps):
-        code = like(codes, 0)
+    steps, weights = ring
+    start, stop = inside(values, steps)
+    for i in blocks(start, stop, LANES):
+        centre, code = centre_at(load(values, i, LANES), extra, i), zeros(codes, LANES)
         for k in range(len(steps)):
-            code = like(codes, code + like(codes, weights[k]) * digit(values[u(i + steps[k])], centres[u(i)]))
-        codes[u(i)] = code
+            neighbour = load(values, i + steps[k], LANES)
+            code = where(test(centre, neighbour), code + weights[k], code)
+            if again is not None:
+                code = where(again(centre, neighbour), code + weights[k], code)
+        store(codes, i, code)
 
 
 @helper
-def _order(neighbour: float, centre: float) -> int:
-    return (neighbour >= centre) + (neighbour > centre)
+def _itself(centre: Any, _extra: None, _i: int) -> Any:
+    return centre
+
+
+@kernel
+def at_least(values: Array, ring: Ring, codes: Array) -> None:
+    """The test is neighbour ≥ centre."""
+    _encode(values, _itself, None, le, None, ring, codes)
+
+
+@kernel
+def above(values: Array, ring: Ring, codes: Array) -> None:
+    """The test is neighbour > centre."""
+    _encode(values, _itself, None, lt, None, ring, codes)
+
+
+@kernel
+def order(values: Array, ring: Ring, codes: Array) -> None:
+    """A neighbour that equals the centre passes once, and one above it twice: a ternary digit."""
+    _encode(values, _itself, None, le, lt, ring, codes)
 
 
 @helper
-def _turned(neighbour: int, centre: int) -> bool:
-    return (neighbour != centre) | (centre == 1)
+def _shifted(centre: Any, gap: float, _: int) -> Any:
+    return wide(centre) + gap
 
 
 @kernel
-def at_least(values: Array, centres: Array, steps: Steps, weights: Steps, codes: Array) -> None:
-    """The digit is 1 where neighbour ≥ centre."""
-    _encode(operator.ge, values, centres, steps, weights, codes)
+def far_from(values: Array, gap: float, ring: Ring, uppers: Array, lowers: Array) -> None:
+    """Two codes, for the tests neighbour ≥ centre + gap and neighbour ≤ centre - gap."""
+    _encode(values, _shifted, gap, le, None, ring, uppers)
+    _encode(values, _shifted, -gap, ge, None, ring, lowers)
+
+
+@helper
+def _lowered(centre: Any, slack: Array, i: int) -> Any:
+    return centre - load(slack, i, LANES)
 
 
 @kernel
-def at_most(values: Array, centres: Array, steps: Steps, weights: Steps, codes: Array) -> None:
-    """The digit is 1 where neighbour ≤ centre."""
-    _encode(operator.le, values, centres, steps, weights, codes)
+def nearly_at_least(values: Array, slack: Array, ring: Ring, codes: Array) -> None:
+    """The test is neighbour ≥ centre - slack, with a slack for each pixel."""
+    _encode(values, _lowered, slack, le, None, ring, codes)
+
+
+@helper
+def _flipped(centre: Any, bits: int, _: int) -> Any:
+    return centre ^ bits
 
 
 @kernel
-def equal(values: Array, centres: Array, steps: Steps, weights: Steps, codes: Array) -> None:
-    """The digit is 1 where neighbour = centre."""
-    _encode(operator.eq, values, centres, steps, weights, codes)
+def differs_by(values: Array, bits: int, ring: Ring, codes: Array) -> None:
+    """The test is that the neighbour differs from the centre in just these bits."""
+    _encode(values, _flipped, bits, eq, None, ring, codes)
+
+
+@helper
+def _sloping(digit: Any, level: int, _: int) -> Any:
+    return where(digit == level, 3, digit)  # 3 is no digit, so a level centre is unlike every neighbour
 
 
 @kernel
-def order(values: Array, centres: Array, steps: Steps, weights: Steps, codes: Array) -> None:
-    """The digit is 0, 1 or 2 where the neighbour is below, at or above the centre."""
-    _encode(_order, values, centres, steps, weights, codes)
+def turned(values: Array, ring: Ring, codes: Array) -> None:
+    """For the ternary digits of slopes: a neighbour passes unless it and the centre both fall or both rise."""
+    _encode(values, _sloping, 1, ne, None, ring, codes)
 
 
 @kernel
-def turned(values: Array, centres: Array, steps: Steps, weights: Steps, codes: Array) -> None:
-    """For digits from `order`: the digit is 1 unless neighbour and centre both fall or both rise."""
-    _encode(_turned, values, centres, steps, weights, codes)
-
-
-@kernel
-def bends(values: Array, steps: Steps, weights: Steps, sign: int, noise: float | None, codes: Array) -> None:
-    """The digit is 1 where sign · (value one step away + value two steps away - 2 · centre) ≥ 0.
+def bends(
+    values: Array, upward: bool, noise: float | None, plain: Ring | None, ring: Ring, codes: Array
+) -> None:
+    """The test is (value one step away + value two steps away) ≥ 2 · centre; or ≤, unless `upward`.
 
     `noise` is the relative rounding error of the values, within which the sum is a tie; None for integers.
+    The neighbours in `plain`, which reach no further, are tested as by `at_least`.
     """
-    for i in inside(values, (2 * max(steps), 2 * min(steps))):
-        code, twice = like(codes, 0), wide(values, 2 * wide(values, values[u(i)]))
+    steps, weights = ring
+    start, stop = inside(values, (2 * max(steps), 2 * min(steps)))
+    for i in blocks(start, stop, LANES):
+        centre, code = load(values, i, LANES), zeros(codes, LANES)
         for k in range(len(steps)):
-            near, far = wide(values, values[u(i + steps[k])]), wide(values, values[u(i + 2 * steps[k])])
-            bend = wide(values, wide(values, sign) * (near + far - twice))
-            passed = bend >= 0 if noise is None else bend >= -noise * (abs(near) + abs(far))
-            code = like(codes, code + like(codes, weights[k] if passed else 0))
-        codes[u(i)] = code
+            near, far = wide(load(values, i + steps[k], LANES)), wide(load(values, i + 2 * steps[k], LANES))
+            bend = near + far - wide(centre) * 2 if upward else wide(centre) * 2 - (near + far)
+            if noise is not None:
+                bend += noise * (abs(near) + abs(far))
+            code = where(bend >= 0, code + weights[k], code)
+        if plain is not None:
+            for k in range(len(plain[0])):
+                code = where(load(values, i + plain[0][k], LANES) >= centre, code + plain[1][k], code)
+        store(codes, i, code)

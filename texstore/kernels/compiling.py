@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached, and the few helpers that keep their loops vectorised."""
+"""How kernels are compiled and cached."""
 
 import contextlib
 import hashlib
@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
 Array = np.ndarray
 Steps = tuple[int, ...]  # a tuple's length is known when compiling, so loops over it unroll
@@ -41,32 +41,15 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def _cast(target: Any, source: Any) -> Callable[..., Any]:
-    return lambda context, builder, _, values: context.cast(builder, values[-1], source, target)
-
-
-@intrinsic
-def like(_: Any, plane: Any, value: Any) -> Any:
-    """`value` in the type of `plane`. Numba widens all integers to 64 bits, which wastes vector lanes."""
-    return plane.dtype(plane, value), _cast(plane.dtype, value)
-
-
-@intrinsic
-def wide(_: Any, plane: Any, value: Any) -> Any:
-    """`value` in the narrowest type that holds a small sum of the elements of `plane`."""
-    target = {numba.uint8: numba.int16, numba.uint16: numba.int32}.get(plane.dtype, numba.float64)
-    return target(plane, value), _cast(target, value)
-
-
-# An index cast to this needs no test for counting from the end, which would stop vectorisation.
+# An index cast to this needs no test for counting from the end.
 u = np.uint64
 
 
 @helper
-def inside(plane: Array, steps: Steps) -> range:
-    """The indices of `plane` from which every step stays inside it."""
+def inside(plane: Array, steps: Steps) -> tuple[int, int]:
+    """The start and stop of the indices from which every step stays inside the plane."""
     back = ahead = 0
     for step in steps:
         back = -step if -step > back else back
         ahead = step if step > ahead else ahead
-    return range(back, len(plane) - ahead)
+    return back, len(plane) - ahead

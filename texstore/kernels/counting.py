@@ -1,16 +1,16 @@
-"""Pool the pixels in each tile's box: histograms and sums."""
+"""Pool the pixels in each tile's box into histograms."""
 
 import numpy as np
 
-from .compiling import Array, helper, kernel, like, u
+from .compiling import Array, helper, kernel, u
 
 
 @helper
 def _add(counts: Array, codes: Array, weights: Array | None, i: int) -> None:
     if weights is None:
-        counts[codes[u(i)]] += like(counts, 1)
+        counts[codes[u(i)]] += 1
     else:
-        counts[codes[u(i)]] += like(counts, weights[u(i)])
+        counts[codes[u(i)]] += weights[u(i)]
 
 
 @kernel
@@ -49,13 +49,28 @@ def count(codes: Array, weights: Array | None, boxes: Array, width: int, spare: 
 
 
 @kernel
-def fold(counts: Array, labels: Array, folded: Array) -> None:
-    """Add the count of each code to the bin of its label: a mapping costs nothing per pixel."""
+def fold(counts: Array, plan: Array, folded: Array) -> None:
+    """Map histograms, which costs nothing per pixel.
+
+    `plan` has rows of (code, its bin, whether the row before had that bin too), sorted by bin.
+    """
     for tile in range(len(counts)):
-        for label in range(folded.shape[1]):
-            folded[tile, label] = 0
-        for code in range(len(labels)):
-            folded[tile, labels[code]] += counts[tile, code]
+        source, target = counts[tile], folded[tile]
+        for place in range(len(target)):
+            target[place] = 0
+        total = nothing = target[0]
+        for k in range(len(plan)):  # a running total, so that no addition waits for the last one's store
+            total = (total if plan[k, 2] else nothing) + source[plan[k, 0]]
+            target[plan[k, 1]] = total
+
+
+@kernel
+def larger(counts: Array, firsts: Array, seconds: Array, pooled: Array) -> None:
+    """The larger count of each pair of codes."""
+    for tile in range(len(counts)):
+        source, target = counts[tile], pooled[tile]
+        for k in range(len(target)):
+            target[k] = max(source[firsts[k]], source[seconds[k]])
 
 
 @kernel
@@ -66,22 +81,3 @@ def divide(counts: Array, pixels: Array, normalize: bool, first: int, features: 
         source, target = counts[tile], features[tile]
         for code in range(len(source)):
             target[u(first + code)] = source[code] * factor
-
-
-@kernel
-def total(values: Array, counted: Array | None, boxes: Array, columns: Array, totals: Array) -> None:
-    """The sum of each box. Adding up columns first vectorises, and yet fixes the order of the additions."""
-    for tile in range(len(boxes)):
-        for x in range(boxes[tile, 2]):
-            columns[u(x)] = 0
-        for row in range(boxes[tile, 1]):
-            first = boxes[tile, 0] + row * len(columns)
-            for x in range(boxes[tile, 2]):
-                value = like(columns, values[u(first + x)])
-                if counted is not None:
-                    value = value if counted[u(first + x)] else like(columns, 0)
-                columns[u(x)] += value
-        result = 0.0
-        for x in range(boxes[tile, 2]):
-            result += columns[u(x)]
-        totals[tile] = result

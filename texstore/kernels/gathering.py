@@ -34,3 +34,6 @@ def gather(tiles: Array, chosen: Array, sizes: Array, regions: Array, mirror: bo
             for x in range(right - left, len(target)):
                 target[u(x)] = 0
             row += 1
+    for spare_row in range(row, len(rows)):
+        for x in range(rows.shape[1]):
+            rows[spare_row, x] = 0

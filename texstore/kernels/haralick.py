@@ -13,6 +13,8 @@ from .portable import exp, log2
 ENERGY, CONTRAST, CORRELATION, VARIANCE, HOMOGENEITY, SUM_AVERAGE, SUM_VARIANCE = range(7)
 SUM_ENTROPY, ENTROPY, DIFFERENCE_VARIANCE, DIFFERENCE_ENTROPY, INFORMATION_1, INFORMATION_2 = range(7, 13)
 
+FEW_PAIRS = 1 << 14
+_ROUNDING = 1e-11  # shared information below this is what fixed point makes of zero
 _COUNTS = np.arange(4096.0)
 _N_LOG_N = _COUNTS * np.array([log2(max(count, 1.0)) for count in _COUNTS.tolist()])
 
@@ -32,6 +34,49 @@ def _variance(total: int, squares: int, pairs: int) -> float:
     return (squares - 2 * whole * total + whole * whole * pairs) / pairs - rest * rest
 
 
+@helper
+def unit_for(pairs: int) -> float:
+    """What 1 is worth in fixed-point sums. It is the same for all tiles with up to `FEW_PAIRS`."""
+    return 2.0**56 / max(pairs, FEW_PAIRS)
+
+
+@helper
+def n_log_n(count: int, unit: float) -> int:
+    return int(unit * (_N_LOG_N[u(count)] if count < len(_N_LOG_N) else count * log2(float(count))))
+
+
+@helper
+def finish_moments(totals: tuple[int, ...], row: Array, first: int, step: int) -> None:
+    """Write statistic k to `row[first + k * step]`."""
+    pairs, sums, sum_squares, gaps, gap_squares, near, energy = totals
+    contrast, sum_variance = gap_squares / pairs, _variance(sums, sum_squares, pairs)
+    spread = sum_variance + contrast
+    row[u(first + ENERGY * step)] = energy / (2.0 * pairs * pairs)
+    row[u(first + CONTRAST * step)] = contrast
+    row[u(first + CORRELATION * step)] = (sum_variance - contrast) / spread if spread else 1.0
+    row[u(first + VARIANCE * step)] = spread / 4
+    row[u(first + HOMOGENEITY * step)] = near / (pairs * unit_for(pairs))
+    row[u(first + SUM_AVERAGE * step)] = sums / pairs
+    row[u(first + SUM_VARIANCE * step)] = sum_variance
+    row[u(first + DIFFERENCE_VARIANCE * step)] = _variance(gaps, gap_squares, pairs)
+
+
+@helper
+def finish_entropies(totals: tuple[int, ...], row: Array, first: int, step: int) -> None:
+    """Each histogram comes as its entropy times its total, in fixed point."""
+    pairs, unequal, cells, levels, sums, gaps = totals
+    scale = 1 / (pairs * unit_for(pairs))
+    joint = cells * scale + unequal / pairs  # an unequal pair is split over two cells, which adds one bit
+    marginal = levels * scale / 2
+    shared = 2 * marginal - joint
+    shared = shared if shared > _ROUNDING else 0.0
+    row[u(first + SUM_ENTROPY * step)] = sums * scale
+    row[u(first + ENTROPY * step)] = joint
+    row[u(first + DIFFERENCE_ENTROPY * step)] = gaps * scale
+    row[u(first + INFORMATION_1 * step)] = -shared / marginal if shared else 0.0
+    row[u(first + INFORMATION_2 * step)] = math.sqrt(1 - exp(-2 * shared))
+
+
 @kernel
 def moments(entries: Array, ends: Array, shift: int, values: Array, closeness: Array, result: Array) -> None:
     """The eight statistics that need no logarithm; all are NaN for a tile with no pairs.
@@ -45,7 +90,7 @@ def moments(entries: Array, ends: Array, shift: int, values: Array, closeness: A
             for statistic in range(len(row)):
                 row[statistic] = np.nan
             continue
-        unit = 2.0**62 / pairs
+        unit = unit_for(pairs)
         sums = sum_squares = gaps = gap_squares = near = energy = 0
         for entry in range(start, ends[tile]):
             cell, count = np.int64(entries[u(entry), 0]), np.int64(entries[u(entry), 1])
@@ -56,33 +101,19 @@ def moments(entries: Array, ends: Array, shift: int, values: Array, closeness: A
             sum_squares += count * (i + j) * (i + j)
             gaps += count * gap
             gap_squares += count * gap * gap
-            near += int(count * closeness[u(gap)] * unit)
+            near += count * int(closeness[u(gap)] * unit)
             energy += count * count << (gap == 0)  # a pair off the diagonal is split over two cells
-        contrast, sum_variance = gap_squares / pairs, _variance(sums, sum_squares, pairs)
-        spread = sum_variance + contrast
-        row[ENERGY] = energy / (2.0 * pairs * pairs)
-        row[CONTRAST] = contrast
-        row[CORRELATION] = (sum_variance - contrast) / spread if spread else 1.0
-        row[VARIANCE] = spread / 4
-        row[HOMOGENEITY] = near / 2.0**62
-        row[SUM_AVERAGE] = sums / pairs
-        row[SUM_VARIANCE] = sum_variance
-        row[DIFFERENCE_VARIANCE] = _variance(gaps, gap_squares, pairs)
+        finish_moments((pairs, sums, sum_squares, gaps, gap_squares, near, energy), row, 0, 1)
 
 
 @helper
-def _n_log_n(count: int) -> float:
-    return _N_LOG_N[u(count)] if count < len(_N_LOG_N) else count * log2(float(count))
-
-
-@helper
-def _drain(counts: Array, first: int, last: int, total: int) -> float:
-    """The entropy of a histogram that is empty outside `first`..`last`. Leaves it all empty."""
-    weighted = 0.0
+def _drain(counts: Array, first: int, last: int, total: int, unit: float) -> int:
+    """The entropy times the total of a histogram that is empty outside `first`..`last`. Leaves it all empty."""
+    bits = n_log_n(total, unit)
     for i in range(first, last + 1):
-        weighted += _n_log_n(counts[u(i)])
+        bits -= n_log_n(counts[u(i)], unit)
         counts[u(i)] = 0
-    return (_n_log_n(total) - weighted) / total
+    return bits
 
 
 @kernel
@@ -90,12 +121,12 @@ def entropies(entries: Array, ends: Array, shift: int, zeros: Array, result: Arr
     """The five statistics that are made of entropies. `zeros` has three rows of twice the levels."""
     levels, sums, gaps = zeros[0], zeros[1], zeros[2]
     for tile in range(len(ends)):
-        start, row = (ends[tile - 1] if tile else 0), result[tile]
+        start = ends[tile - 1] if tile else 0
         pairs = _pairs(entries, start, ends[tile])
         if pairs == 0:
             continue
-        unit = 2.0**57 / pairs
-        weighted, least, most = 0, 1 << shift, 0
+        unit = unit_for(pairs)
+        cell_bits, least, most = n_log_n(pairs, unit), 1 << shift, 0
         for entry in range(start, ends[tile]):
             cell, count = np.int64(entries[u(entry), 0]), np.int64(entries[u(entry), 1])
             low, gap = cell & ((1 << shift) - 1), cell >> shift
@@ -103,14 +134,10 @@ def entropies(entries: Array, ends: Array, shift: int, zeros: Array, result: Arr
             levels[u(low + gap)] += count
             sums[u(2 * low + gap)] += count
             gaps[u(gap)] += count
-            weighted += int(_n_log_n(count) * unit)
+            cell_bits -= n_log_n(count, unit)
             least, most = min(least, low), max(most, low + gap)
-        off_diagonal = (pairs - gaps[0]) / pairs  # each is split over two cells, which adds one bit
-        joint = (int(_n_log_n(pairs) * unit) - weighted) / 2.0**57 + off_diagonal
-        marginal = _drain(levels, least, most, 2 * pairs)
-        shared = max(2 * marginal - joint, 0.0)
-        row[SUM_ENTROPY] = _drain(sums, 2 * least, 2 * most, pairs)
-        row[ENTROPY] = joint
-        row[DIFFERENCE_ENTROPY] = _drain(gaps, 0, most - least, pairs)
-        row[INFORMATION_1] = -shared / marginal if shared else 0.0
-        row[INFORMATION_2] = math.sqrt(1 - exp(-2 * shared))
+        unequal = pairs - gaps[0]
+        level_bits = _drain(levels, least, most, 2 * pairs, unit)
+        sum_bits = _drain(sums, 2 * least, 2 * most, pairs, unit)
+        gap_bits = _drain(gaps, 0, most - least, pairs, unit)
+        finish_entropies((pairs, unequal, cell_bits, level_bits, sum_bits, gap_bits), result[tile], 0, 1)

@@ -5,17 +5,20 @@ are the busy ones, share cache lines. The last cell is no pair's, and takes thos
 A tile's matrix is a run of *entries*, rows of (cell, count); `ends` holds where each run ends.
 """
 
-from .compiling import Array, inside, kernel, like, u
+from .blocks import blocks
+from .compiling import Array, inside, kernel, u
+from .lanes import like, load, real, store, where
+
+LANES = 64
 
 
 @kernel
 def quantise(values: Array, low: float, span: float, levels: int, result: Array) -> None:
     """⌊levels · (value - low) / span⌋, clipped to the levels."""
-    top = float(levels - 1)
-    for i in range(len(values)):
-        level = levels * (values[i] - low) / span
-        level = level if level > 0 else 0.0  # NaN too
-        result[i] = int(level if level < top else top)
+    for i in blocks(0, len(values), LANES):
+        level = (real(load(values, i, LANES)) - low) * levels / span
+        level = where(level > 0, level, 0)  # NaN too
+        store(result, i, where(level < levels - 1, level, levels - 1))
 
 
 @kernel
@@ -23,14 +26,14 @@ def pair_cells(
     firsts: Array, seconds: Array, step: int, counted: Array | None, shift: int, unused: int, cells: Array
 ) -> None:
     """The cell of each level in `firsts` with the level one step further in `seconds`."""
-    stride = like(cells, 1 << shift)
-    for i in inside(cells, (step,)):
-        a, b = firsts[u(i)], seconds[u(i + step)]
-        low, high = (a if a < b else b), (b if a < b else a)
-        cell = like(cells, like(firsts, high - low) * stride + low)
+    start, stop = inside(cells, (step,))
+    for i in blocks(start, stop, LANES):
+        a, b = load(firsts, i, LANES), load(seconds, i + step, LANES)
+        low, high = where(a < b, a, b), where(a < b, b, a)
+        cell = like(cells, high - low) << shift | low
         if counted is not None:
-            cell = cell if counted[u(i)] & counted[u(i + step)] else like(cells, unused)
-        cells[u(i)] = cell
+            cell = where(load(counted, i, LANES) & load(counted, i + step, LANES) != 0, cell, unused)
+        store(cells, i, cell)
 
 
 @kernel

@@ -1,0 +1,44 @@
+"""Sums over tiles, and arithmetic with one number for each tile. Tile k has the next `lengths[k]` pixels."""
+
+from .compiling import Array, kernel, u
+
+
+@kernel
+def total(values: Array, counted: Array | None, boxes: Array, columns: Array, totals: Array) -> None:
+    """The sum of each box. Adding up columns first vectorises, and yet fixes the order of the additions."""
+    for tile in range(len(boxes)):
+        for x in range(boxes[tile, 2]):
+            columns[u(x)] = 0
+        for row in range(boxes[tile, 1]):
+            first = boxes[tile, 0] + row * len(columns)
+            for x in range(boxes[tile, 2]):
+                value = values[u(first + x)]
+                if counted is not None:
+                    value = value if counted[u(first + x)] else 0.0
+                columns[u(x)] += value
+        result = 0.0
+        for x in range(boxes[tile, 2]):
+            result += columns[u(x)]
+        totals[tile] = result
+
+
+@kernel
+def exceeds(values: Array, lengths: Array, limits: Array, flags: Array) -> None:
+    """1 where a value is above its tile's limit."""
+    start = 0
+    for tile in range(len(lengths)):
+        limit = limits[tile]
+        for i in range(start, start + lengths[tile]):
+            flags[u(i)] = values[u(i)] > limit
+        start += lengths[tile]
+
+
+@kernel
+def subtract(values: Array, lengths: Array, amounts: Array, result: Array) -> None:
+    """Each value less its tile's amount."""
+    start = 0
+    for tile in range(len(lengths)):
+        amount = amounts[tile]
+        for i in range(start, start + lengths[tile]):
+            result[u(i)] = values[u(i)] - amount
+        start += lengths[tile]
