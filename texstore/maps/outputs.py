@@ -1,0 +1,147 @@
+"""The files of a map. Each is laid out first, so that any worker can write its own block of it."""
+
+import json
+import warnings
+from itertools import repeat
+from pathlib import Path
+from typing import Any, Protocol
+from xml.sax.saxutils import escape
+
+import numpy as np
+import tifffile
+import xarray as xr
+import zarr
+from zarr.codecs import BloscCodec
+
+from ..errors import TexstoreError, UsageError
+
+_MARK = "texstore map"
+_GDAL_METADATA, _GDAL_NODATA, _GEO_KEYS = 42112, 42113, 34735
+_PAGE, _LEAST_TILE = 4096, 32  # tiles of whole pages, so that machines can write one NFS file side by side
+_MOST_BANDS = 65535
+
+
+class Output(Protocol):
+    block: tuple[int, int]
+
+    def __init__(self, path: Path, cells: xr.DataArray) -> None: ...
+
+    @staticmethod
+    def is_map(path: Path) -> bool: ...
+
+    def write(self, row: int, column: int, values: np.ndarray, counted: np.ndarray) -> None: ...
+
+
+class ZarrOutput:
+    """An xarray Dataset: `features` (y, x, feature), with its coordinates and `counted`."""
+
+    def __init__(self, path: Path, cells: xr.DataArray) -> None:
+        self.path, self.block = path, cells.data.chunksize[:2]
+        named = cells.assign_coords(feature=cells["feature"].astype(object))
+        dataset = named.to_dataset(name="features").assign_attrs(software=_MARK)
+        quick = {
+            "compressors": BloscCodec(cname="lz4", clevel=1)
+        }  # the default takes longer than the map does
+        with warnings.catch_warnings():
+            # xarray warns whoever opens a group without consolidated metadata, and Zarr whoever writes it.
+            warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+            dataset.to_zarr(path, mode="w-", compute=False, zarr_format=3, encoding={"features": quick})
+
+    @staticmethod
+    def is_map(path: Path) -> bool:
+        try:
+            marked = json.loads((path / "zarr.json").read_bytes())["attributes"]["software"] == _MARK
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+        own = {"zarr.json", "features", "counted", "feature", "y", "x"}
+        return marked and all(item.name in own or item.name.startswith(".") for item in path.iterdir())
+
+    def write(self, row: int, column: int, values: np.ndarray, counted: np.ndarray) -> None:
+        _require_shared(self.path)
+        zarr.open_array(self.path / "features", mode="r+").blocks[row, column] = values
+        zarr.open_array(self.path / "counted", mode="r+").blocks[row, column] = counted
+
+
+class TiffOutput:
+    """A tiled float32 GeoTIFF, one named band a feature. Uncompressed, so that each tile has its place."""
+
+    def __init__(self, path: Path, cells: xr.DataArray) -> None:
+        height, width, bands = cells.shape
+        if bands > _MOST_BANDS:
+            raise UsageError(f"A TIFF holds at most {_MOST_BANDS:,} bands, not {bands:,}. Write a .zarr.")
+        rows, columns = (-(-side // _LEAST_TILE) * _LEAST_TILE for side in cells.data.chunksize[:2])
+        self.path, self.block, self.grid = path, (rows, columns), (-(-height // rows), -(-width // columns))
+        tiles, tile_bytes = bands * self.grid[0] * self.grid[1], 4 * rows * columns
+        tifffile.imwrite(
+            path,
+            repeat(b"", tiles),  # given no data at all, tifffile would write every tile as zeros
+            shape=(bands, height, width),
+            dtype="<f4",
+            byteorder="<",
+            bigtiff=tiles * tile_bytes > 2**31,
+            tile=self.block,
+            photometric="minisblack",
+            planarconfig="separate" if bands > 1 else None,
+            software=_MARK,
+            metadata=None,
+            extratags=_tags(cells),
+        )
+        self.start = _place_tiles(path, tiles, tile_bytes)
+
+    @staticmethod
+    def is_map(path: Path) -> bool:
+        try:
+            with tifffile.TiffFile(path) as tiff:
+                return bool(tiff.pages.first.software == _MARK)
+        except (OSError, ValueError, IndexError):
+            return False
+
+    def write(self, row: int, column: int, values: np.ndarray, counted: np.ndarray) -> None:
+        _require_shared(self.path)
+        tiles = np.full((values.shape[2], *self.block), np.nan, "<f4")
+        for y, line in enumerate(values):  # a line at a time stays in the cache
+            tiles[:, y, : len(line)] = line.T
+        with self.path.open("r+b") as file:
+            for band, tile in enumerate(tiles):
+                file.seek(self.start + ((band * self.grid[0] + row) * self.grid[1] + column) * tile.nbytes)
+                file.write(tile)
+
+
+OUTPUTS: dict[str, type[Output]] = {".zarr": ZarrOutput, ".tif": TiffOutput, ".tiff": TiffOutput}
+
+
+def _require_shared(path: Path) -> None:
+    if not path.exists():
+        raise TexstoreError(
+            f"A worker cannot see {path.parents[1]}. Write the map to a folder that all workers share."
+        )
+
+
+def _place_tiles(path: Path, tiles: int, tile_bytes: int) -> int:
+    """Point a TIFF's tiles at equal slots after its tags, and give where the first starts."""
+    start = -(-(path.stat().st_size + 16 * tiles + 64) // _PAGE) * _PAGE  # both tags may move to the end
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tags, kind = tiff.pages.first.tags, "Q" if tiff.is_bigtiff else "I"
+        tags["TileOffsets"].overwrite(tuple(range(start, start + tiles * tile_bytes, tile_bytes)), dtype=kind)
+        tags["TileByteCounts"].overwrite((tile_bytes,) * tiles, dtype=kind)
+    return start
+
+
+def _tags(cells: xr.DataArray) -> list[tuple[Any, ...]]:
+    """The position, NaN as nodata, and the names and settings as GDAL shows them."""
+    settings = [
+        f'<Item name="{name}">{escape(str(cells.attrs[name]))}</Item>'
+        for name in ("spec", "window", "stride")
+    ]
+    bands = [
+        f'<Item name="DESCRIPTION" sample="{band}" role="description">{escape(name)}</Item>'
+        for band, name in enumerate(cells["feature"].values)
+    ]
+    tags = {int(code): value for code, value in cells.attrs.get("geotiff_tags", {}).items()}
+    tags |= {_GDAL_METADATA: f"<GDALMetadata>{''.join(settings + bands)}</GDALMetadata>", _GDAL_NODATA: "nan"}
+    return [
+        (code, "s", 0, value.encode())
+        if isinstance(value, str)
+        else (code, "H" if code == _GEO_KEYS else "d", len(value), value)
+        for code, value in tags.items()
+    ]

@@ -1,0 +1,92 @@
+"""Describing every window of one block of a scene."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..descriptors import Descriptor, Tiles
+from ..descriptors.cooccurrence import Glcm
+from .grid import Grid
+
+_BATCH_PIXELS = 1 << 21
+
+
+@dataclass(frozen=True)
+class WindowJob:
+    parts: tuple[Descriptor, ...]
+    grid: Grid
+    value_range: tuple[float, float] | None
+    normalize: bool
+
+    def __call__(self, layers: np.ndarray) -> np.ndarray:
+        """From a scene's layers to (y, x, feature), with the fraction counted as one last feature."""
+        pixels, valid = layers[:-1], layers[-1] != 0
+        lengths = [len(part.feature_names(len(pixels))) for part in self.parts]
+        cells = np.empty((*map(self.grid.cells, valid.shape), sum(lengths) + 1), np.float32)
+        *outputs, counted = np.split(cells, np.cumsum(lengths), axis=-1)
+        counted[:] = 1
+        for part, values in zip(self.parts, outputs, strict=True):
+            describe = self._sliding if _can_slide(part, self.grid) else self._window_by_window
+            describe(part, pixels, None if valid.all() else valid, values, counted[..., 0])
+        return cells
+
+    def _sliding(
+        self,
+        part: Descriptor,
+        pixels: np.ndarray,
+        valid: np.ndarray | None,
+        values: np.ndarray,
+        counted: np.ndarray,
+    ) -> None:
+        from .sliding_glcm import slide_glcm
+
+        for plane, features in zip(pixels, np.split(values, len(pixels), axis=-1), strict=True):
+            levels: Any = part.code_image(plane, self.value_range)
+            slide_glcm(part, levels if valid is None else np.where(valid, levels, -1), self.grid, features)
+        if valid is not None:
+            np.minimum(counted, self.grid.means(valid), out=counted)
+
+    def _window_by_window(
+        self,
+        part: Descriptor,
+        pixels: np.ndarray,
+        valid: np.ndarray | None,
+        values: np.ndarray,
+        counted: np.ndarray,
+    ) -> None:
+        windows = np.moveaxis(self._windows(pixels), 0, 2)
+        masks = None if valid is None else self._windows(valid)
+        for batch in _batches(counted.shape, _BATCH_PIXELS // max(windows[0, 0].size, values.shape[-1])):
+            tiles = Tiles(
+                _stacked(windows[batch]),
+                None if masks is None else _stacked(masks[batch]),
+                value_range=self.value_range,
+            )
+            described = part.compute(tiles, self.normalize)
+            values[batch] = described.values.reshape(values[batch].shape)
+            counted[batch] = np.minimum(counted[batch], described.counted.reshape(counted[batch].shape))
+
+    def _windows(self, image: np.ndarray) -> np.ndarray:
+        side, step = self.grid.window, self.grid.stride
+        return sliding_window_view(image, (side, side), axis=(-2, -1))[..., ::step, ::step, :, :]
+
+
+def _can_slide(part: Descriptor, grid: Grid) -> bool:
+    """Sliding pays while the pairs that enter and leave are few; its tables serve windows of up to 128 px."""
+    return type(part) is Glcm and grid.window <= 128 and grid.stride <= min(6, grid.overlap)
+
+
+def _batches(shape: tuple[int, ...], most: int) -> list[tuple[slice, slice]]:
+    across = max(1, min(most, shape[1]))
+    down = max(1, most // across)
+    return [
+        (slice(top, top + down), slice(left, left + across))
+        for top in range(0, shape[0], down)
+        for left in range(0, shape[1], across)
+    ]
+
+
+def _stacked(windows: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(windows).reshape(-1, *windows.shape[2:])
