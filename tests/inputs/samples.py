@@ -54,3 +54,9 @@ def exif_orientation(number):
     exif = Image.Exif()
     exif[0x0112] = number
     return exif
+
+
+def column(dataset, name):
+    """A coordinate, by source."""
+    tiles = dataset.tiles()
+    return dict(zip(tiles["source"].values.tolist(), tiles[name].values.tolist(), strict=True))

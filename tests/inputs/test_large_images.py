@@ -1,6 +1,8 @@
 """TIFF and Zarr: axes from metadata, and windows that touch only what lies under them."""
 
 import tracemalloc
+import zlib
+from itertools import repeat
 
 import imagecodecs
 import numpy as np
@@ -161,9 +163,11 @@ def test_a_header_that_claims_more_than_it_holds_is_refused(tif):
             survey(tif, KEEP)
 
 
-@pytest.mark.parametrize("layout", [{"tile": (512, 512)}, {}], ids=["tiled", "one strip"])
-def test_a_gigapixel_scene_is_read_by_window_and_never_whole(tif, layout):
-    tifffile.imwrite(tif, shape=(40_000, 40_000), dtype="u1", **layout)  # a sparse file
+@pytest.mark.parametrize("tiled", [True, False])
+def test_a_gigapixel_scene_is_read_by_window_and_never_whole(tif, tiled):
+    tiles = repeat(zlib.compress(bytes(512 * 512)), 79 * 79)
+    layout = {"data": tiles, "tile": (512, 512), "compression": "zlib"} if tiled else {}  # else a sparse file
+    tifffile.imwrite(tif, shape=(40_000, 40_000), dtype="u1", **layout)
     tracemalloc.start()
     pixels = read(tif, KEEP, window=np.s_[30_000:32_000, 39_000:]).pixels
     peak = tracemalloc.get_traced_memory()[1]

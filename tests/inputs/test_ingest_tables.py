@@ -1,0 +1,81 @@
+"""The label tables that users bring."""
+
+import pytest
+
+import texstore as tx
+from tests.inputs.samples import GRASS, column, put
+
+NAMES = ["a/1.png", "a/2.png", "b/3.png", "b/4.png", "b/é.png"]
+LABELS = dict(zip(NAMES, ["001", "01", "1", "NA", "None"], strict=True))
+CLEAN = "path,label,site\n" + "".join(f"{name},{label},Zürich\n" for name, label in LABELS.items())
+
+
+@pytest.fixture
+def with_table(folder, ingest, tmp_path):
+    for index, name in enumerate(NAMES):
+        put(folder / name, GRASS[16 * index :][:16, :16])
+
+    def with_table(text):
+        return ingest(labels=put(tmp_path / "labels.csv", text if isinstance(text, bytes) else text.encode()))
+
+    return with_table
+
+
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " , "),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows": CLEAN.encode("cp1252"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "title": "Image, and what it shows\n\n" + CLEAN,
+    "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "headings": CLEAN.replace("path,label", "FileName, Label "),
+    "other headings": CLEAN.replace("path,label", "image,class"),
+    "quotes": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "index and trailing commas": "," + CLEAN.replace("\n", ",\n0,")[:-2],
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_any_ordinary_saving_gives_five_text_labels(with_table, text):
+    dataset = with_table(text)
+    assert column(dataset, "label") == LABELS
+    assert set(column(dataset, "site").values()) == {"Zürich"}
+    assert dataset.ingested.notes == []
+
+
+def test_paths_match_however_they_are_spelt(with_table, folder):
+    paths = [r"a\1.png", "./a/2.png", folder / "b/3.png", "4.png", "images/b/é.png"]
+    rows = [f"{path},{label}" for path, label in zip(paths, LABELS.values(), strict=True)]
+    assert column(with_table("\n".join(["file,label", *rows])), "label") == LABELS
+
+
+def test_gaps_are_counted_and_those_images_are_unlabelled(with_table):
+    dataset = with_table("path,label\na/1.png,x\na/2.png,\ngone.png,x\nb/3.png,y")
+    assert column(dataset, "label") == dict(zip(NAMES, ["x", "", "y", "", ""], strict=True))
+    for report in ("no image: 1 (gone.png)", ": 2 (b/4.png, b/é.png)", ": 1 (a/2.png)"):
+        assert report in str(dataset.ingested)
+
+
+def test_unlabelled_images_are_left_out_of_scoring(with_table):
+    dataset = with_table("path,label\na/1.png,x\na/2.png,x\nb/3.png,y\nb/4.png,y")
+    scores = dataset.evaluate("lbp", folds=2)
+    assert (scores["label"].values.tolist(), scores.attrs["tiles"]) == (["x", "y"], 4)
+
+
+def test_one_file_with_two_labels_is_named(with_table):
+    assert column(with_table(CLEAN + "a/2.png,01,\n"), "label") == LABELS
+    with pytest.raises(tx.InputError, match=r"a/2\.png.*'01' and '1'"):
+        with_table(CLEAN + "./a/2.png,1,\n")
+
+
+def test_a_formula_or_a_tag_stays_text(with_table, tmp_path):
+    dataset = with_table("path,label\na/1.png,=1+1\na/2.png,<script>")
+    assert list(column(dataset, "label").values())[:2] == ["=1+1", "<script>"]
+    dataset.export(tmp_path / "out.csv", "lbp")
+    assert "'=1+1" in (tmp_path / "out.csv").read_text(encoding="utf-8")
