@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.measure import Row, yardstick
 
-TOPICS = ("kernels", "jobs", "maps", "evaluation", "dashboard")
+TOPICS = ("kernels", "jobs", "inputs", "maps", "evaluation", "dashboard")
 
 
 def table_line(row: Row) -> str:

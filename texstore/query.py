@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 
 from texstore import inputs
-from texstore.arrays import _as_tiles as as_tiles
-from texstore.arrays import describe
+from texstore.arrays import as_tiles, describe
 from texstore.descriptors import Descriptor
 from texstore.errors import InputError, UsageError
 from texstore.storage.log import Version

@@ -40,11 +40,13 @@ def export_features(features: xr.Dataset, path: str | os.PathLike[str]) -> None:
     target = table_path(path, (".zarr", *TABLES))
     row_bytes = sum(4 * variable.shape[1] for variable in features.values())
     chunk_rows = min(max(1, _BATCH_BYTES // _CHUNKS_IN_BATCH // row_bytes), 1 << 15)
-    batches = _batches(features.drop_vars("content"), chunk_rows * _CHUNKS_IN_BATCH)
+    features, rows = features.drop_vars("content"), chunk_rows * _CHUNKS_IN_BATCH
     if target.suffix.lower() == ".zarr":
-        _write_zarr(batches, target, min(chunk_rows, max(1, features.sizes["tile"])))
+        _write_zarr(
+            _batches(_listable(features), rows), target, min(chunk_rows, max(1, features.sizes["tile"]))
+        )
     else:
-        write_tables(map(_as_table, batches), target)
+        write_tables(map(_as_table, _batches(features, rows)), target)
 
 
 def _batches(features: xr.Dataset, rows: int) -> Iterator[xr.Dataset]:
@@ -75,9 +77,9 @@ def _write_zarr(batches: Iterator[xr.Dataset], target: Path, chunk_rows: int) ->
             for name, variable in first.variables.items()
             if "tile" in variable.dims
         }
-        _listable(first).to_zarr(draft, mode="w-", zarr_format=3, encoding=chunks)
+        first.to_zarr(draft, mode="w-", zarr_format=3, encoding=chunks)
         for batch in batches:
-            _listable(batch).assign_attrs(software=_MARK).to_zarr(draft, append_dim="tile")
+            batch.assign_attrs(software=_MARK).to_zarr(draft, append_dim="tile")
 
 
 def _listable(batch: xr.Dataset) -> xr.Dataset:

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from texstore import cluster, inputs
-from texstore.arrays import _as_tiles as as_tiles
-from texstore.arrays import _unmasked as unmasked
+from texstore.arrays import as_tiles, unmasked
 from texstore.errors import UsageError
 from texstore.ingest import planning
 from texstore.ingest.cutting import store_segment

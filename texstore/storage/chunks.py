@@ -32,7 +32,7 @@ def metadata(variable: Variable) -> Json:
     values = variable.values
     text = values.dtype.kind in "OUT"
     chunk_shape = [max(side, 1) for side in values.shape]
-    if values.size:
+    if values.ndim and values.size:
         chunk_shape[0] = math.ceil(len(values) / math.ceil(values.nbytes / CHUNK_BYTES))
     codec = {"name": "vlen-utf8", "configuration": {}} if text else _LITTLE_ENDIAN
     return {

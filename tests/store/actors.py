@@ -1,0 +1,100 @@
+"""What the processes of the fault tests do."""
+
+import asyncio
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+import dask
+import numpy as np
+from distributed import Worker
+
+import texstore as tx
+from texstore import extract
+from texstore.ingest import decoding
+from texstore.storage.documents import digest
+
+SPEC, SEGMENTS, THREADS = "ce_tdpm", 8, 2
+
+tx.open, tx.describe(np.zeros((16, 16), np.uint8), SPEC)
+
+
+def act(environment, target, *arguments):
+    os.environ.update(environment)
+    with dask.config.set(num_workers=THREADS):
+        target(*arguments)
+
+
+def after(barrier, target, *arguments):
+    barrier.wait()
+    target(*arguments)
+
+
+def job(location, images):
+    """Four images of 384 px fill a segment."""
+    tx.open(location).ingest("t", images, tile=16, stride=9).extract(SPEC)
+
+
+def outcome(location):
+    dataset = tx.open(location)["t"]
+    assert dataset.extract(SPEC, dry_run=True).to_do == 0
+    features = dataset.features(SPEC).compute()
+    return digest(
+        features[SPEC].values.tobytes(),
+        features["y"].values.tobytes(),
+        "".join(features["source"].values).encode(),
+    )
+
+
+def keep_journal(journal):
+    """Append a byte to the journal whenever a task begins real work."""
+
+    def noting(function):
+        def noted(*arguments):
+            with Path(journal).open("ab") as file:
+                file.write(b".")
+            return function(*arguments)
+
+        return noted
+
+    decoding.store_segment, extract.Segment = noting(decoding.store_segment), noting(extract.Segment)
+
+
+def tasks_begun(journal):
+    return journal.stat().st_size if journal.exists() else 0
+
+
+def journalled_job(journal, location, images):
+    keep_journal(journal)
+    job(location, images)
+
+
+def journalled_extract(journal, location):
+    keep_journal(journal)
+    tx.open(location)["t"].extract(SPEC)
+
+
+def work(journal, scheduler):
+    async def serve():
+        async with Worker(scheduler, nthreads=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as worker:
+            await worker.finished()
+
+    keep_journal(journal)
+    logging.disable()
+    asyncio.run(serve())
+
+
+def append(location, folders):
+    for folder in folders:
+        tx.open(location).ingest("t", folder)
+
+
+def as_user(user, team, umask, location, images):
+    with tempfile.TemporaryDirectory() as rehearsal:  # the user may not be able to read the libraries
+        job(rehearsal, images)
+    os.setgroups([team])
+    os.setgid(user)
+    os.setuid(user)
+    os.umask(umask)
+    job(location, images)

@@ -1,0 +1,267 @@
+"""Kills, races, full disks and outages, with real processes, on a disk and on MinIO."""
+
+import logging
+import multiprocessing
+import os
+import random
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from distributed import Client, LocalCluster
+
+import texstore as tx
+from tests.servers import DUMMY_CREDENTIALS, free_port, new_bucket, running, wait_until
+from tests.store import actors
+from tests.store.actors import SEGMENTS, SPEC, job, outcome
+from tests.store.helpers import keys, labels_of, save
+from texstore import cluster
+from texstore.storage import features, root
+
+pytestmark = pytest.mark.slow
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a disk or become another user")
+
+# Forking from a process that has done the imports makes a hundred processes affordable.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["tests.store.actors"])
+
+
+@contextmanager
+def minio(folder, port):
+    if not shutil.which("minio"):
+        pytest.skip("minio is not on PATH")
+    user, password = (DUMMY_CREDENTIALS[f"AWS_{name}"] for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"))
+    settings = {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password, "MINIO_UPDATE": "off"}
+    command = ["minio", "server", folder, "--address", f"127.0.0.1:{port}"]
+    with (
+        running(command, port, MINIO_BROWSER="off", **settings) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        yield server
+
+
+@pytest.fixture(params=["disk", "minio"])
+def fresh(request, tmp_path):
+    """Gives the location of a new store at each call."""
+    if request.param == "disk":
+        yield lambda: f"{tmp_path}/{uuid.uuid4().hex}"
+        return
+    with minio(tmp_path / "minio", free_port()):
+        bucket = new_bucket()
+        yield lambda: f"{bucket}/{uuid.uuid4().hex}"
+    shutil.rmtree(tmp_path / "minio")
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    """Images for a job of several segments, and what an undisturbed run makes of them."""
+    folder = tmp_path_factory.mktemp("clean")
+    for seed in range(SEGMENTS * 4):
+        save(folder / "images" / "ab"[seed % 2] / f"{seed:03d}.png", seed, (384, 384))
+    job(folder / "store", folder / "images")
+    return SimpleNamespace(
+        images=folder / "images", store=folder / "store", outcome=outcome(folder / "store")
+    )
+
+
+@contextmanager
+def started(target, *arguments):
+    process = PROCESSES.Process(target=actors.act, args=(dict(os.environ), target, *arguments))
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.join()
+
+
+def all_at_once(target, argument_lists):
+    barrier = PROCESSES.Barrier(len(argument_lists))
+    with ThreadPoolExecutor(len(argument_lists)) as pool:
+
+        def run(arguments):
+            with started(actors.after, barrier, target, *arguments) as process:
+                process.join(180)
+                return process.exitcode
+
+        assert list(pool.map(run, argument_lists)) == [0] * len(argument_lists)
+
+
+@contextmanager
+def polled(location, clean):
+    """A reader that keeps checking all that is published against the clean run."""
+    stop, objects, right = threading.Event(), root.connect(location), root.connect(clean.store)
+
+    def poll():
+        while not stop.wait(0.02):
+            if "t" in (store := tx.open(location)):
+                assert len(store["t"]) == len(tx.open(clean.store)["t"])
+            for recipe in features.recipes(objects):
+                for segment in random.sample(
+                    names := sorted(features.cached_segments(objects, recipe)), min(2, len(names))
+                ):
+                    found, wanted = (features.open_features(o, recipe, segment) for o in (objects, right))
+                    assert found.read("values").tobytes() == wanted.read("values").tobytes()
+
+    with ThreadPoolExecutor(1) as pool:
+        reader = pool.submit(poll)
+        try:
+            yield
+        finally:
+            stop.set()
+        reader.result()
+
+
+def kill_at_random(process, journal, chance):
+    """Within one of the job's tasks or between two, anywhere from the first decode to the last extraction."""
+    tasks = chance.randrange(2 * SEGMENTS)
+    wait_until(lambda: actors.tasks_begun(journal) > tasks, "the job to get that far")
+    time.sleep(chance.uniform(0, 0.03))
+    process.kill()
+    process.join()
+
+
+def assert_recovered(location, clean, journal, in_flight):
+    assert outcome(location) == clean.outcome
+    assert keys(location, "tiles", "features") == keys(clean.store, "tiles", "features")
+    assert 2 * SEGMENTS <= actors.tasks_begun(journal) <= 2 * SEGMENTS + in_flight
+    tx.open(location).gc(grace=0)
+    assert not tx.open(location).verify().damage
+    assert keys(location, "pending", "scratch", "staged") == []
+
+
+def test_a_killed_client_loses_only_the_tasks_in_flight(fresh, clean, tmp_path):
+    chance = random.Random(0)
+    for round_ in range(20):
+        location, journal = fresh(), tmp_path / f"journal{round_}"
+        with polled(location, clean):
+            with started(actors.journalled_job, journal, location, clean.images) as client:
+                kill_at_random(client, journal, chance)
+            all_at_once(actors.journalled_job, [(journal, location, clean.images)])
+        assert_recovered(location, clean, journal, in_flight=actors.THREADS)
+
+
+def test_a_killed_worker_loses_only_its_task_in_flight(fresh, clean, tmp_path):
+    chance, journal = random.Random(1), tmp_path / "journal"
+    quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with (
+        LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **quiet) as scheduler,
+        started(actors.work, journal, scheduler.scheduler_address),
+    ):
+        for _ in range(20):
+            location = fresh()
+            journal.write_bytes(b"")
+            with (
+                Client(scheduler) as client,
+                started(actors.work, journal, scheduler.scheduler_address) as victim,
+            ):
+                client.wait_for_workers(2)
+                with polled(location, clean), ThreadPoolExecutor(1) as pool:
+                    killed = pool.submit(kill_at_random, victim, journal, chance)
+                    job(location, clean.images)
+                    killed.result()
+            assert_recovered(location, clean, journal, in_flight=1)
+
+
+def test_six_appenders_lose_no_image(fresh, tmp_path):
+    location, batches = fresh(), [[f"{who}-{n}" for n in range(5)] for who in range(6)]
+    for seed, name in enumerate(name for batch in batches for name in batch):
+        save(tmp_path / name / "ok" / "001.png", seed)
+    all_at_once(actors.append, [(location, [tmp_path / name for name in batch]) for batch in batches])
+    dataset = tx.open(location)["t"]
+    assert (dataset.version, len(labels_of(dataset))) == (30, 30)
+    assert len(set(dataset.features()["content"].values)) == 30
+    assert not tx.open(location).verify().damage
+
+
+def test_three_extractors_share_the_work(fresh, clean, tmp_path):
+    location, journal = fresh(), tmp_path / "journal"
+    dataset = tx.open(location).ingest("t", clean.images, tile=12, stride=4)
+    segments = dataset.info()["segments"]
+    all_at_once(actors.journalled_extract, [(journal, location)] * 3)
+    assert segments <= actors.tasks_begun(journal) <= 1.3 * segments
+    assert dataset.extract(SPEC).computed == 0
+    assert not tx.open(location).verify().damage
+
+
+@contextmanager
+def small_disk(folder, megabytes):
+    """Yields a function that resizes it."""
+    folder.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]).returncode:
+        pytest.skip("cannot mount a tmpfs here")
+    try:
+        yield lambda option: subprocess.run(["mount", "-o", f"remount,{option}", folder], check=True)
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@needs_root
+def test_a_full_disk_is_explained_and_the_rerun_finishes(clean, tmp_path):
+    location = tmp_path / "disk" / "s"
+    pixels = sum(path.stat().st_size for path in clean.store.glob("tiles/*/*/*")) >> 20
+    with small_disk(tmp_path / "disk", pixels // 2) as remount:
+        for megabytes in (pixels + 5, 500):
+            with pytest.raises(tx.StoreError, match="No space left on device. Free some space"):
+                job(location, clean.images)
+            remount(f"size={megabytes}m")
+        job(location, clean.images)
+        assert outcome(location) == clean.outcome
+        assert not tx.open(location).verify().damage
+
+
+@needs_root
+def test_a_read_only_store_serves_what_it_has(textures, tmp_path):
+    with small_disk(tmp_path / "disk", 20) as remount:
+        tx.open(tmp_path / "disk").ingest("t", textures).extract("lbp")
+        remount("ro")
+        dataset = tx.open(tmp_path / "disk").ingest("t", textures)
+        scores = dataset.evaluate("lbp", folds=3)
+        assert scores["accuracy"].item() > 0.9
+        assert "not kept" in scores.attrs["notes"][-1]
+        with pytest.raises(tx.StoreError, match="Read-only file system"):
+            dataset.extract("glcm")
+
+
+@pytest.mark.parametrize("stage", ["Decoding images", "Extracting features"])
+def test_an_s3_outage_is_explained_and_the_rerun_finishes(clean, tmp_path, stage):
+    port = free_port()
+    with minio(tmp_path / "minio", port) as server:
+        location = f"{new_bucket()}/s"
+        with (
+            cluster.watching(
+                lambda label, done, total: label == stage and done > total / 3 and server.kill()
+            ),
+            pytest.raises(tx.StoreError, match="run the job again; finished work is kept"),
+        ):
+            job(location, clean.images)
+    with minio(tmp_path / "minio", port):
+        job(location, clean.images)
+        assert outcome(location) == clean.outcome
+        assert not tx.open(location).verify().damage
+
+
+@needs_root
+@pytest.mark.parametrize("umask", [0o002, 0o022, 0o077])
+def test_two_users_of_one_group_both_write(umask):
+
+    with tempfile.TemporaryDirectory() as name:
+        folder, team = Path(name), 61000
+        folder.chmod(0o755)
+        (folder / "s").mkdir()
+        os.chown(folder / "s", 0, team)
+        (folder / "s").chmod(0o770)
+        for user in (61001, 61002):
+            save(folder / str(user) / "a.png", user)
+            all_at_once(actors.as_user, [(user, team, umask, folder / "s", folder / str(user))])
+        owners = {path.stat().st_uid for path in folder.glob("s/features/*/*/zarr.json")}
+        assert (len(tx.open(folder / "s")["t"]), owners) == (2, {61001, 61002})
