@@ -1,0 +1,96 @@
+"""Finding a data set's tiles by class, and showing a few of them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from markupsafe import Markup
+
+from texstore.descriptors import Tiles
+
+from .markup import render
+from .pictures import tile_url
+
+Positions = Sequence[int] | np.ndarray
+
+_THUMBNAIL = 128
+_PIXELS_AT_ONCE = 1 << 25
+_CLASSES_IN_OVERVIEW = 12
+
+
+class TileSource(Protocol):
+    """What is needed of a `Dataset`."""
+
+    name: str
+    version: int
+
+    def info(self) -> dict[str, Any]: ...
+    def read(self, positions: Positions) -> list[Tiles]: ...
+    def features(self, *specs: Any) -> xr.Dataset: ...
+
+
+class TileBrowser:
+    """The tiles of a data set by class. It reads the pixels of only those that it shows."""
+
+    def __init__(self, dataset: TileSource) -> None:
+        self.dataset = dataset
+        self._coordinates = dataset.features()
+
+    @cached_property
+    def labels(self) -> pd.Categorical:
+        """Each tile's label. The categories are sorted, and "" is no label."""
+        return pd.Categorical(self._coordinates["label"].values)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """The number of tiles of each class."""
+        return dict(zip(self.labels.categories, np.bincount(self.labels.codes).tolist(), strict=True))
+
+    def positions(self, label: str) -> np.ndarray:
+        return np.flatnonzero(self.labels == label)
+
+    def examples(self, label: str, count: int) -> np.ndarray:
+        """A few tiles of a class, spread over its first thousand, which lie in few chunks."""
+        return spread(self.positions(label)[:1000], count)
+
+    def places(self, positions: Positions) -> pd.DataFrame:
+        """A row for each tile: its `source`, `y`, `x`, `height`, `width`, `label` and other columns."""
+        chosen = self._coordinates.drop_vars("content").isel(tile=np.asarray(positions, np.int64))
+        return pd.DataFrame({name: column.values for name, column in chosen.coords.items()}, index=positions)
+
+    def gallery(self, positions: Positions, captions: Sequence[str] | None = None) -> Markup:
+        return render("gallery", tiles=self._thumbnails(positions, captions))
+
+    def overview(self, across: int, start: int = 0, classes: int = _CLASSES_IN_OVERVIEW) -> Markup:
+        """A row of examples for each of some classes."""
+        labels = list(self.counts)[start : start + classes]
+        examples = [self.examples(label, across) for label in labels]
+        thumbnails = iter(self._thumbnails(np.concatenate([np.empty(0, int), *examples])))
+        rows = [
+            {"label": label, "count": self.counts[label], "tiles": [next(thumbnails) for _ in positions]}
+            for label, positions in zip(labels, examples, strict=True)
+        ]
+        return render("overview", rows=rows, start=start, across=across, classes=len(self.counts))
+
+    def _thumbnails(
+        self, positions: Positions, captions: Sequence[str] | None = None
+    ) -> list[dict[str, Any]]:
+        places = self.places(positions)
+        areas = places["height"].to_numpy(np.int64) * places["width"].to_numpy(np.int64)
+        step = max(
+            1, _PIXELS_AT_ONCE // areas.max(initial=1)
+        )  # whole photographs do not fit in memory by the page
+        urls = [
+            tile_url(tile, _THUMBNAIL)
+            for start in range(0, len(places), step)
+            for tile in self.dataset.read(positions[start : start + step])
+        ]
+        return places.assign(position=places.index, url=urls, caption=captions or "").to_dict("records")
+
+
+def spread(positions: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of the positions, evenly apart."""
+    return positions[np.linspace(0, len(positions) - 1, min(count, len(positions)), dtype=int)]

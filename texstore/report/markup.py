@@ -1,0 +1,61 @@
+"""The templates. They escape every value, so labels and file names stay text."""
+
+import math
+from datetime import datetime
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from rich.filesize import decimal
+
+STYLE = files(__package__).joinpath("templates/style.css").read_text("utf-8")
+
+# Tableau's ten colours, then a lighter or darker kin of each.
+_PALETTE = (
+    *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7", "#79706e"),
+    *("#a0cbe8", "#ffbe7d", "#8cd17d", "#8f2d2f", "#d4a6c8", "#2b6f6a", "#b6992d", "#d7b5a6", "#d37295", "#bab0ac"),
+)  # fmt: skip
+NO_LABEL = "(no label)"
+
+
+def colour(number: int) -> str:
+    return _PALETTE[number % len(_PALETTE)]
+
+
+def percent(share: float, digits: int = 1) -> str:
+    return "–" if math.isnan(share) else f"{share:.{digits}%}"
+
+
+def counted(number: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def moment(iso: str) -> str:
+    return f"{datetime.fromisoformat(iso):%Y-%m-%d %H:%M} UTC"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals.update(colour=colour, no_label=NO_LABEL, style=Markup(STYLE))
+_TEMPLATES.filters.update(percent=percent, counted=counted, moment=moment, size=decimal, number="{:,}".format)
+
+
+def render(template: str, **values: Any) -> Markup:
+    return Markup(_TEMPLATES.get_template(f"{template}.html").render(values))
+
+
+def note(text: object, kind: str = "note") -> Markup:
+    """A paragraph: a quiet `note`, an `empty` state, or an `error`."""
+    return Markup('<p class="{}">{}</p>').format(kind, text)
+
+
+def for_notebook(body: Markup) -> Markup:
+    return render("inline", body=body)

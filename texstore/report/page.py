@@ -1,0 +1,89 @@
+"""A result as one self-contained page."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from markupsafe import Markup
+
+from texstore.errors import UsageError
+from texstore.replacing import replacing
+from texstore.version import __version__
+
+from . import charts
+from .browsing import TileBrowser, TileSource, spread
+from .markup import render
+from .scores import choose, confused_pairs, confused_tiles, problems, protocol, ranked, require_scores, title
+
+_MISTAKES, _TILES_A_MISTAKE, _TILES_A_CLASS, _CLASSES = 6, 5, 10, 40
+
+
+def write_report(result: xr.Dataset, path: str | os.PathLike[str], dataset: TileSource | None = None) -> Path:
+    """Write the result of `evaluate` or `reproduce` as one page that needs no other file and no network.
+
+    With the data set that was evaluated, the page also shows tiles of each class and the confused ones.
+    """
+    result = require_scores(result)
+    browser = None if dataset is None else TileBrowser(_evaluated(dataset, result))
+    about = {"about": result.attrs, "protocol": protocol(result), "version": __version__}
+    sections = [_problem(name, scores) for name, scores in problems(result).items()]
+    details = _details(result, browser) if "confusion" in result else None
+    return write_page(path, title(result), render("report", **about, problems=sections, details=details))
+
+
+def write_page(path: str | os.PathLike[str], heading: str, body: Markup) -> Path:
+    target = Path(path).expanduser()
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"This writes a web page, so {target} must end in .html.")
+    with replacing(target) as scratch:
+        scratch.write_text(render("page", title=heading, body=body), "utf-8")
+    return target
+
+
+def _evaluated(dataset: TileSource, result: xr.Dataset) -> TileSource:
+    """Tiles are found by position, so those of any other version would be the wrong ones."""
+    name, version = result.attrs.get("dataset"), result.attrs.get("version")
+    if name is None:
+        raise UsageError("This result is not of one data set, so it has no tiles to show. Leave out dataset.")
+    if (name, version) != (dataset.name, dataset.version):
+        raise UsageError(
+            f"The result is of {name}, version {version}, not of {dataset.name}, version {dataset.version}. "
+            f"Pass store.dataset({name!r}, {version})."
+        )
+    return dataset
+
+
+def _problem(name: str, scores: xr.Dataset) -> dict[str, Any]:
+    return {"name": name, "ranking": charts.ranking_chart(scores), "cmc": charts.cmc_chart(scores)}
+
+
+def _details(scores: xr.Dataset, browser: TileBrowser | None) -> dict[str, Any]:
+    best = choose(scores)
+    return {
+        "best": ranked(scores).iloc[0].to_dict(),
+        "baseline": float(scores["baseline"]),
+        "class_count": scores.sizes["label"],
+        "confusion": charts.confusion_chart(best),
+        "classes": charts.classes_chart(best),
+        "mistakes": _mistakes(scores, browser) if browser and "prediction" in scores else [],
+        "overview": browser and browser.overview(_TILES_A_CLASS, classes=_CLASSES),
+    }
+
+
+def _mistakes(scores: xr.Dataset, browser: TileBrowser) -> list[dict[str, Any]]:
+    mistakes = []
+    for label, predicted, _ in confused_pairs(scores)[:_MISTAKES]:
+        positions = confused_tiles(scores, label, predicted)
+        tiles = browser.gallery(spread(positions, _TILES_A_MISTAKE))
+        examples = browser.gallery(browser.examples(predicted, _TILES_A_MISTAKE))
+        mistakes.append(
+            {
+                "label": label,
+                "predicted": predicted,
+                "count": len(positions),
+                "tiles": tiles,
+                "examples": examples,
+            }
+        )
+    return mistakes
