@@ -8,8 +8,9 @@ from PIL import Image
 
 from texstore.descriptors import Tiles
 
-# Five stops of viridis, a colour scale that stays in order for colour-blind readers and in grey.
-_RAMP = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+# Stops of two colour scales that colour-blind readers can follow: viridis, and blue through white to red.
+_RISING = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+_DIVERGING = np.array([(33, 102, 172), (146, 197, 222), (247, 247, 247), (244, 165, 130), (178, 24, 43)])
 
 
 def tile_url(tile: Tiles, side: int) -> str:
@@ -28,12 +29,22 @@ def tile_url(tile: Tiles, side: int) -> str:
 
 def codes_url(codes: np.ndarray, side: int) -> str:
     """A code image, from dark for the least code to bright for the greatest."""
-    levels = _stretched(codes[None], np.isfinite(codes))[0]
-    image = Image.fromarray((levels * 255).astype(np.uint8))
-    stops = np.linspace(0, 255, len(_RAMP))
-    palette = np.stack([np.interp(np.arange(256), stops, channel) for channel in _RAMP.T], axis=1)
-    image.putpalette(palette.astype(np.uint8).tobytes())
+    image = _coloured(_stretched(codes[None], np.isfinite(codes))[0], _RISING)
     return _url(image, side, Image.Resampling.NEAREST)  # the mean of two codes is no code
+
+
+def strip_url(deviations: np.ndarray) -> str:
+    """A row of pixels, from blue at -2 to red at 2."""
+    image = _coloured(np.clip(deviations[None] / 4 + 0.5, 0, 1), _DIVERGING)
+    return _url(image, len(deviations), Image.Resampling.NEAREST)
+
+
+def _coloured(levels: np.ndarray, scale: np.ndarray) -> Image.Image:
+    stops = np.linspace(0, 255, len(scale))
+    palette = np.stack([np.interp(np.arange(256), stops, channel) for channel in scale.T], axis=1)
+    image = Image.fromarray((levels * 255).astype(np.uint8))
+    image.putpalette(palette.astype(np.uint8).tobytes())
+    return image
 
 
 def _stretched(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -1,0 +1,52 @@
+"""A page that leads from a score back to the pixels, in Jupyter or served alone."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from texstore.errors import TexstoreError
+from texstore.store import Store
+from texstore.store import open as open_store
+
+if TYPE_CHECKING:
+    from .app import Dashboard
+
+__all__ = ["dashboard", "serve"]
+
+
+def dashboard(store: Store | str | os.PathLike[str]) -> "Dashboard":
+    """The dashboard of a store. It shows itself as the last expression of a Jupyter cell."""
+    _require_extra()
+    import panel as pn
+
+    from .app import Dashboard
+
+    if "ipykernel" in sys.modules:
+        pn.extension(inline=True)  # the scripts go into the notebook, so that none is fetched
+    return Dashboard(_opened(store))
+
+
+def serve(
+    store: Store | str | os.PathLike[str],
+    port: int = 5006,
+    address: str = "127.0.0.1",
+    origins: Sequence[str] = (),
+) -> None:
+    """Serve the dashboard until interrupted. `origins` are the other `host:port` names that it has."""
+    _require_extra()
+    from .server import run
+
+    run(_opened(store), port, address, origins)
+
+
+def _opened(store: Store | str | os.PathLike[str]) -> Store:
+    return store if isinstance(store, Store) else open_store(store)
+
+
+def _require_extra() -> None:
+    if not (find_spec("panel") and find_spec("bokeh")):
+        raise TexstoreError(
+            "The dashboard needs Panel and Bokeh. In texstore's folder, run: pip install '.[dashboard]'"
+        )

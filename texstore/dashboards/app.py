@@ -1,0 +1,128 @@
+"""The frame of the dashboard: which data set and which view is open."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import PurePath
+
+import panel as pn
+from markupsafe import Markup
+
+from texstore.dataset import Dataset
+from texstore.errors import TexstoreError, UsageError
+from texstore.report import TileBrowser
+from texstore.report.markup import note
+from texstore.store import Store
+
+from .cards import GAP, Html, column, failure, message, row, select
+from .features_view import FeaturesView
+from .results_view import results_view
+from .run_view import RunView
+from .store_view import store_view
+from .tiles_view import TilesView
+
+VIEWS = ("Store", "Tiles", "Features", "Results", "Run")
+
+_TABS = """
+.bk-btn-group .bk-btn { padding: 13px 16px 11px; color: #627080; font-size: 14px; background: none !important;
+  border: 0; border-bottom: 3px solid transparent; border-radius: 0 !important; box-shadow: none !important; }
+.bk-btn-group .bk-btn:hover { color: #1c2733; }
+.bk-btn-group .bk-btn.bk-active { color: #2563a8; font-weight: 600; border-bottom-color: #2563a8; }
+"""
+
+
+class Dashboard(pn.viewable.Viewer):
+    """A view is built when it is first opened, and kept until the data set changes or a job ends."""
+
+    def __init__(self, store: Store, view: str | None = None, dataset: str | None = None) -> None:
+        super().__init__()
+        self._store = store
+        self._views: dict[tuple[str, str], pn.viewable.Viewable] = {}
+        self._browser = cache(lambda name, version: TileBrowser(store.dataset(name, version)))
+        self._body = column(margin=GAP // 2, min_height=560)
+        first = view if view in VIEWS else VIEWS[0]
+        self.view = pn.widgets.RadioButtonGroup(
+            options=list(VIEWS), value=first, stylesheets=[_TABS], margin=0
+        )
+        self.view.param.watch(lambda event: self._open(), "value")
+        self.dataset = select([], self._open)
+        self._list_datasets(dataset)
+        self.layout = column(self._header(), self._body, styles={"background": "#f3f5f8"}, margin=0)
+        self._open()
+
+    def __panel__(self) -> pn.Column:
+        return self.layout
+
+    def on_move(self, callback: Callable[..., object]) -> None:
+        """Have `callback(view=, dataset=)` called whenever either changes."""
+        for widget in (self.view, self.dataset):
+            widget.param.watch(
+                lambda event: callback(view=self.view.value, dataset=self.dataset.value), "value"
+            )
+
+    def refresh(self) -> None:
+        """Show what teammates or other cells have added since."""
+        self._views.clear()
+        self._list_datasets(self.dataset.value)
+        self._open()
+
+    def _header(self) -> pn.Row:
+        name = Markup('<span class="brand">texstore<small>{}</small></span>').format(
+            PurePath(self._store.location).name
+        )
+        brand = Html(name, sizing_mode=None, align="center", margin=(0, 28, 0, 0))
+        refresh = pn.widgets.Button(name="Refresh", align="center", margin=(0, 0, 0, 8))
+        refresh.on_click(lambda event: self.refresh())
+        bar = {"background": "#fff", "border-bottom": "1px solid #e3e8ee", "padding": f"0 {GAP + 2}px"}
+        return row(brand, self.view, pn.HSpacer(), self.dataset, refresh, styles=bar, margin=0)
+
+    def _list_datasets(self, wanted: str | None) -> None:
+        try:
+            names = list(self._store)
+        except TexstoreError:  # the Store view meets the same error, and shows it
+            names = []
+        chosen = wanted if wanted in names else next(iter(names), None)
+        self.dataset.param.update(options=names, value=chosen, visible=bool(names))
+
+    def _open(self) -> None:
+        key = view, name = self.view.value, self.dataset.value
+        with self._body.param.update(loading=True):
+            try:
+                if key not in self._views:
+                    self._views[key] = self._build(view, name)
+                self._body[:] = [self._views[key]]
+            except Exception as error:
+                self._body[:] = [message(failure(error))]
+
+    def _build(self, view: str, name: str | None) -> pn.viewable.Viewable:
+        if view == "Store" or name is None:
+            return store_view(self._store, name, lambda picked: setattr(self.dataset, "value", picked))
+        dataset = self._store[name]
+        if view == "Results":
+            return results_view(dataset, lambda version: self._browser(name, version))
+        if not len(dataset):
+            return message(note(f"{name} has no tiles.", "empty"))
+        cached = cached_specs(dataset)
+        if view == "Run":
+            return RunView(dataset, cached, self._forget_stale_views).layout
+        if view == "Tiles":
+            return TilesView(self._browser(name, dataset.version), cached).layout
+        if not cached:
+            return message(
+                note(f"No descriptor is cached for every tile of {name}. Extract one under Run.", "empty")
+            )
+        return FeaturesView(self._browser(name, dataset.version), cached).layout
+
+    def _forget_stale_views(self) -> None:
+        self._views = {key: view for key, view in self._views.items() if key[0] in ("Run", "Tiles")}
+
+
+def cached_specs(dataset: Dataset) -> list[str]:
+    """The descriptors that can be read without computing anything, with the code that is installed here."""
+
+    def is_ready(spec: str) -> bool:
+        try:
+            return not dataset.extract(spec, dry_run=True).to_do
+        except UsageError:  # a teammate's own descriptor
+            return False
+
+    return list(filter(is_ready, dict.fromkeys(row["spec"] for row in dataset.info()["descriptors"])))

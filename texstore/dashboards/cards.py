@@ -1,0 +1,102 @@
+"""What views are made of: cards of HTML that report clicks, and show an error in place of a blank."""
+
+import logging
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+from typing import Any, ClassVar
+
+import panel as pn
+import param
+from markupsafe import Markup
+from panel.reactive import ReactiveHTML
+
+from texstore.errors import TexstoreError
+from texstore.report.markup import STYLE, note
+
+SHEET = files(__package__).joinpath("dashboard.css").read_text("utf-8")
+_CARD = {
+    "background": "#fff",
+    "border": "1px solid #e3e8ee",
+    "border-radius": "8px",
+    "padding": "10px 14px 14px",
+}
+GAP = 12
+
+
+class Html(pn.pane.HTML):
+    """Markup in the style of the reports."""
+
+    def __init__(self, markup: Markup | None = None, **options: Any) -> None:
+        defaults = {"sizing_mode": "stretch_width", "margin": 0}
+        super().__init__(stylesheets=[STYLE, SHEET], disable_math=True, **defaults | options)
+        self.put(markup or Markup())
+
+    def put(self, markup: Markup) -> None:
+        self.object = str(Markup('<div class="tx">{}</div>').format(markup))
+
+    def show(self, draw: Callable[[], Markup]) -> None:
+        """Put what `draw` returns, or why it failed."""
+        try:
+            self.put(draw())
+        except Exception as error:
+            self.put(failure(error))
+
+
+class Picker(ReactiveHTML):
+    """Reports clicks on the elements inside it that have a `data-pick`."""
+
+    content = param.ClassSelector(class_=Html)
+    picked = param.List(doc="The `data-pick`, and a count that makes each click a change.")
+
+    _template = """<div id="box" onclick="${script('pick')}" onkeydown="${script('pick')}">${content}</div>"""
+    _scripts: ClassVar = {
+        "pick": """
+            const element = event.composedPath().find((each) => each.dataset?.pick !== undefined)
+            if (element && (event.type === "click" || event.key === "Enter")) {
+              data.picked = [element.dataset.pick, (data.picked[1] ?? 0) + 1]
+            }"""
+    }
+
+
+def pickable(content: Html, on_pick: Callable[[str], object]) -> Picker:
+    picker = Picker(content=content, sizing_mode="stretch_width", margin=0)
+    picker.param.watch(lambda event: on_pick(event.new[0]), "picked")
+    return picker
+
+
+def card(title: str | Html, *body: Any, controls: Sequence[Any] = (), **options: Any) -> pn.Column:
+    name = Html(heading(title)) if isinstance(title, str) else title
+    name.align = "center"
+    top = pn.Row(name, *controls, sizing_mode="stretch_width", min_height=32, margin=(0, 0, 6, 0))
+    defaults = {"sizing_mode": None if "width" in options else "stretch_width", "margin": GAP // 2}
+    return pn.Column(top, *body, styles=_CARD | options.pop("styles", {}), **defaults | options)
+
+
+def row(*items: Any, **options: Any) -> pn.Row:
+    return pn.Row(*items, sizing_mode="stretch_width", **options)
+
+
+def column(*items: Any, **options: Any) -> pn.Column:
+    return pn.Column(*items, sizing_mode="stretch_width", **options)
+
+
+def select(options: Any, on_change: Callable[[], object], width: int = 190, **more: Any) -> pn.widgets.Select:
+    widget = pn.widgets.Select(options=options, width=width, margin=(0, 0, 0, 8), align="center", **more)
+    widget.param.watch(lambda event: on_change(), "value")
+    return widget
+
+
+def heading(title: str, detail: str = "") -> Markup:
+    return Markup('<h2 class="title">{} <small>{}</small></h2>').format(title, detail)
+
+
+def message(markup: Markup) -> pn.Column:
+    """A card with nothing else in it."""
+    return pn.Column(Html(markup), styles=_CARD, sizing_mode="stretch_width", margin=GAP // 2)
+
+
+def failure(error: Exception) -> Markup:
+    if isinstance(error, TexstoreError):
+        return note(error, "error")
+    logging.getLogger("texstore").error("The dashboard failed", exc_info=error)
+    return note(f"This failed unexpectedly: {error!r}. The log has the details.", "error")

@@ -1,0 +1,91 @@
+"""Kept results: the ranking, and from a cell of a confusion matrix to its tiles."""
+
+from collections.abc import Callable
+
+import panel as pn
+import xarray as xr
+from markupsafe import Markup
+
+from texstore.dataset import Dataset
+from texstore.errors import TexstoreError
+from texstore.report import TileBrowser, charts, confused_pairs, confused_tiles
+from texstore.report.markup import moment, note
+from texstore.report.scores import choose, protocol, ranked
+
+from .cards import Html, card, column, failure, heading, message, pickable, row, select
+from .inspector import Gallery, Inspector
+
+_TILES_A_PAGE = 20
+
+
+def results_view(dataset: Dataset, browser_of: Callable[[int], TileBrowser]) -> pn.Column:
+    """`browser_of` opens a version of the data set, since a result names tiles by their place in its own."""
+    names = dataset.results()
+    if not names:
+        return message(note(f"{dataset.name} has no results yet. Evaluate it under Run.", "empty"))
+    view = column()
+
+    def show() -> None:
+        try:
+            scores = dataset.result(chooser.value)
+            view[:] = [ResultView(scores, lambda: browser_of(scores.attrs["version"]), chooser).layout]
+        except Exception as error:
+            view[:] = [card("Result", Html(failure(error)), controls=[chooser])]
+
+    chooser = select(
+        {_caption(number, name): name for number, name in reversed([*enumerate(names, 1)])}, show, 210
+    )
+    show()
+    return view
+
+
+def _caption(number: int, name: str) -> str:
+    day, time, *_ = name.split("-")
+    return f"{number}. {moment(f'{day}T{time}')}"
+
+
+class ResultView:
+    def __init__(
+        self, scores: xr.Dataset, open_tiles: Callable[[], TileBrowser], chooser: pn.widgets.Select
+    ) -> None:
+        self._scores, self._rows = scores, ranked(scores)
+        self._ranking, self._cmc, self._matrix_title, self._matrix = Html(), Html(), Html(), Html()
+        about = scores.attrs
+        remarks = [f"{protocol(scores)} Version {about['version']}, by {about['who']}.", *about["notes"]]
+        ranking = pickable(self._ranking, lambda pick: self._choose(int(pick)))
+        ranking = card("Ranking", ranking, Html(Markup().join(map(note, remarks))), controls=[chooser])
+        cmc = card("Cumulative match", self._cmc, width=360, styles={"align-self": "stretch"})
+        matrix = card(self._matrix_title, pickable(self._matrix, self._open_cell))
+        self._gallery: Gallery | None = None
+        try:
+            browser = open_tiles()
+        except TexstoreError as error:  # the scores outlive a version that was removed
+            self.layout = column(row(ranking, cmc), row(matrix, message(failure(error))))
+        else:
+            self._inspector = Inspector(browser, self._rows["spec"].tolist())
+            self._gallery = Gallery(browser, _TILES_A_PAGE, self._inspector.show)
+            self.layout = row(
+                column(row(ranking, cmc), row(matrix, self._gallery.layout)), self._inspector.layout
+            )
+        self._choose(0)
+
+    def _choose(self, place: int) -> None:
+        self._pair = descriptor, model = self._rows["descriptor"][place], self._rows["model"][place]
+        self._ranking.put(charts.ranking_chart(self._scores, place, brief=True))
+        self._cmc.put(charts.cmc_chart(self._scores, place))
+        self._matrix_title.put(heading("Confusion", f"{descriptor} with {model}"))
+        labels = self._scores["label"].values.tolist()
+        if mistakes := confused_pairs(self._scores, descriptor, model):
+            self._show_cell(labels.index(mistakes[0].label), labels.index(mistakes[0].predicted))
+        else:
+            self._show_cell(*[int(self._scores["support"].argmax("label"))] * 2)
+
+    def _open_cell(self, pick: str) -> None:
+        self._show_cell(*map(int, pick.split(",")))
+
+    def _show_cell(self, true: int, called: int) -> None:
+        self._matrix.put(charts.confusion_chart(choose(self._scores, *self._pair), (true, called)))
+        label, predicted = self._scores["label"].values[[true, called]].tolist()
+        title = f"{label}, recognised" if true == called else f"{label} taken for {predicted}"
+        if self._gallery:
+            self._gallery.show(title, confused_tiles(self._scores, label, predicted, *self._pair))

@@ -1,0 +1,57 @@
+"""Serving the dashboard outside Jupyter."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Sequence
+
+import panel as pn
+from panel.io.server import get_server
+
+from texstore.errors import TexstoreError, UsageError
+from texstore.store import Store
+
+from .app import Dashboard
+
+_LOOPBACK = ("127.0.0.1", "localhost")
+
+
+def run(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
+    if not 0 < port < 1 << 16:
+        raise UsageError(f"The port must be from 1 to 65535, not {port}.")
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(_serve(store, port, address, origins))
+
+
+async def _serve(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
+    # Only pages from these hosts may open the socket, so no other site in the browser can read the store.
+    allowed = [*(f"{host}:{port}" for host in (*_LOOPBACK, address)), *origins]
+    options = {"port": port, "address": address, "websocket_origin": allowed, "title": "texstore"}
+    try:
+        server = get_server(lambda: _page(store), start=False, show=False, verbose=False, **options)
+    except OSError as error:
+        raise TexstoreError(
+            f"Cannot serve on {address}:{port}: {error.strerror or error}. Try another --port or --address."
+        ) from None
+    except ValueError as error:
+        raise UsageError(f"--origin takes HOST:PORT, such as lab-server:{port}. {error}") from None
+    server.start()
+    print(
+        f"The dashboard of {store.location} is at http://{address}:{port}/ (Ctrl+C stops it).",
+        file=sys.stderr,
+    )
+    if address not in _LOOPBACK:
+        print(
+            "It has no login: all who reach that address can see the tiles and start jobs.", file=sys.stderr
+        )
+    await asyncio.Event().wait()
+
+
+def _page(store: Store) -> pn.viewable.Viewable:
+    """One visitor's own dashboard, whose address follows the view and the data set."""
+    location = pn.state.location
+    asked = {name: values[0].decode(errors="replace") for name, values in pn.state.session_args.items()}
+    page = Dashboard(store, asked.get("view"), asked.get("dataset"))
+    if location is not None:
+        page.on_move(location.update_query)
+    return page.layout

@@ -1,0 +1,24 @@
+"""What a store holds, and who made it."""
+
+from collections.abc import Callable
+
+import panel as pn
+
+from texstore.report.markup import render
+from texstore.store import Store
+
+from .cards import Html, card, column, heading, pickable, row
+
+
+def store_view(store: Store, chosen: str | None, choose: Callable[[str], object]) -> pn.Column:
+    listing = store.ls()
+    datasets = Html(render("datasets", listing=listing, chosen=chosen))
+    view = column(card(Html(heading("Data sets", store.location)), pickable(datasets, choose)))
+    for info in listing:
+        if info["name"] == chosen:
+            cached = card(
+                Html(heading("Cached descriptors", info["name"])), Html(render("cached", info=info))
+            )
+            versions = card(Html(heading("Versions", info["name"])), Html(render("versions", info=info)))
+            view.append(row(cached, versions))
+    return view
