@@ -16,6 +16,11 @@ VALID = np.random.default_rng(0).random(SCENE.shape) > 0.02
 VALID[20:45, 60:90] = False
 
 
+@pytest.fixture(autouse=True)
+def _small_tasks(monkeypatch):
+    monkeypatch.setattr("texstore.maps.grid._LEAST_SIDE", 32)
+
+
 def described(scene, spec, window, stride, mask=None, **options):
     def windows(image):
         return sliding_window_view(image, (window, window))[::stride, ::stride]

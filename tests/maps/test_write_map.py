@@ -15,6 +15,11 @@ SCENE = skimage.data.grass()[:150, :300]
 SUFFIXES = pytest.mark.parametrize("suffix", [".zarr", ".tif"])
 
 
+@pytest.fixture(params=[16, 64])
+def _several_blocks(monkeypatch, request):
+    monkeypatch.setattr("texstore.maps.grid.Grid.task_side", lambda *_: request.param)
+
+
 def geotiff(path, pixels=SCENE, point=False, rotated=False):
     """10 m pixels in UTM zone 33, tied to (500,000, 4,000,000)."""
     keys = [1, 1, 0, 3, 1024, 0, 1, 1, 1025, 0, 1, 1 + point, 3072, 0, 1, 32633]
@@ -33,6 +38,7 @@ def values_in(path):
 
 @SUFFIXES
 @pytest.mark.parametrize(("spec", "window", "stride"), [("glcm", 7, 2), ("lbp", 140, 100)])
+@pytest.mark.usefixtures("_several_blocks")
 def test_the_file_holds_the_map(tmp_path, suffix, spec, window, stride):
     pixels = np.where(np.arange(300) < 140, 0, SCENE)
     output = tmp_path / "new folder" / f"map{suffix}"

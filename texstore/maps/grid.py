@@ -11,7 +11,8 @@ from ..errors import UsageError
 _TASK_BYTES = 1 << 25  # of features
 _TASK_SIDE = 2048  # pixels
 _TASK_WORK = 1 << 30  # pixels, summed over windows
-_LEAST_TASKS = 16
+_LEAST_TASKS = 8
+_LEAST_SIDE = 256  # pixels: smaller blocks miss huge pages, and then page faults cost as much as GLCM does
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Grid:
             math.isqrt(_TASK_BYTES // (4 * features)),
             _TASK_SIDE // self.stride,
             math.isqrt(_TASK_WORK) // self.window,
-            max(64, math.isqrt(math.prod(shape) // _LEAST_TASKS)),
+            max(_LEAST_SIDE // self.stride, math.isqrt(math.prod(shape) // _LEAST_TASKS)),
         )
         side = 1 << max(0, most.bit_length() - 1)
         while side * self.stride < self.overlap:  # the overlap comes from one neighbour

@@ -1,7 +1,8 @@
 """GLCM for overlapping windows: only the pairs that enter and leave are counted.
 
 The sums are the integers that `kernels.haralick` makes of a whole window, and are finished by the same
-code, so each cell has the bits of `tx.describe`.
+code, so each cell has the bits of `tx.describe`. A *pairing* is the pairs of one direction in one row of
+windows: the index of the first, the step to its partner, the rows of pairs, and the width of the plane.
 """
 
 from functools import cache
@@ -15,7 +16,9 @@ from ..kernels.haralick import FEW_PAIRS, finish_entropies, finish_moments, n_lo
 from .grid import Grid
 
 _LANES = 264  # windows finished at once; a constant, so that the loop vectorises
-_STATISTICS, _TOTALS = len(HARALICK), 12
+_STATISTICS = len(HARALICK)
+# A window's totals are the seven that `finish_moments` takes, then the five more of `finish_entropies`.
+_TOTALS, _FIRST_HISTOGRAM, _LEVEL_HISTOGRAM = 12, 8, 9
 # Where each histogram starts in `counts`, with room for 1,024 levels and a stagger that spares the cache.
 _SUMS, _GAPS, _CELLS = 1024 + 80, 3072 + 240, 4096 + 400
 
@@ -84,10 +87,10 @@ def _sum_row(
         for column in range(max(entered, left), left + span):
             running = _count_column(levels, pairing, column, 1, work, running)
         entered, pairs = left + span, running[0]
-        for k in range(8):
+        for k in range(_FIRST_HISTOGRAM):
             totals[u(k * _LANES + x)] = running[k]
-        for k in range(8, _TOTALS):  # each pair gives two levels
-            totals[u(k * _LANES + x)] = bits[u(2 * pairs if k == 9 else pairs)] - running[k]
+        for k in range(_FIRST_HISTOGRAM, _TOTALS):  # each pair gives two levels
+            totals[u(k * _LANES + x)] = bits[u(2 * pairs if k == _LEVEL_HISTOGRAM else pairs)] - running[k]
         for column in range(left, entered if x == cells - 1 else min(entered, left + stride)):
             running = _count_column(levels, pairing, column, -1, work, running)
 
@@ -128,6 +131,7 @@ def _count(counts: Array, index: int, sign: int) -> int:
 
 @helper
 def _three(totals: Array, k: int, x: int) -> tuple[int, int, int]:
+    """Total k of window x, and the next two."""
     return totals[u(k * _LANES + x)], totals[u((k + 1) * _LANES + x)], totals[u((k + 2) * _LANES + x)]
 
 
