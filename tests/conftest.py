@@ -102,7 +102,7 @@ def client(_cluster):
 
 @pytest.fixture
 def cli(capsys):
-    """Runs `texstore ARGUMENTS` in this process. Gives its `status`, `out` and `err`, and with --json `json`."""
+    """Runs `texstore ARGUMENTS` in this process. Gives its `status`, `out`, `err` and `json`."""
 
     def run(*arguments):
         capsys.readouterr()

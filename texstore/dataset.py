@@ -69,7 +69,7 @@ class Dataset:
         return results.result_names(self._version.objects, self.name)
 
     def result(self, name: str | None = None, tiles: bool = True) -> xr.Dataset:
-        """A kept result, by default the newest. Without `tiles` it lacks each tile's prediction, and is small."""
+        """A kept result, by default the newest. Without `tiles` it lacks each tile's prediction."""
         return results.read_result(self._version.objects, self.name, name, None if tiles else "tile")
 
     def predict(self, new: "Dataset", spec: Spec, *, model: Any = None, seed: int = 0) -> xr.Dataset:
@@ -96,7 +96,7 @@ class Dataset:
         export.export_features(self.features(*specs), path)
 
     def relabel(self, labels: Any = None, *, label_pattern: str | None = None) -> "Dataset":
-        """A new version with labels from a table, a {source: label} mapping or a pattern. Nothing is computed."""
+        """A new version with labels from a table, a {source: label} mapping or a pattern."""
         return Dataset(relabel(self._version.objects, self.name, labels, label_pattern))
 
     def drop(self, *sources: str) -> "Dataset":

@@ -17,14 +17,14 @@ from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.segments import Segment
 from texstore.version import __version__
-from texstore.views import TileIndex
+from texstore.views.index import TileIndex, image_names
 
 Job = tuple[str, tuple[Recipe, ...]]
 
 
 @dataclass(frozen=True)
 class Extraction:
-    """What an extraction did, or would do. `computed`, `cached` and `to_do` are tiles, summed over descriptors."""
+    """What an extraction did, or would do. `computed`, `cached` and `to_do` sum tiles over descriptors."""
 
     tiles: int
     computed: int
@@ -83,11 +83,11 @@ def _plan(version: Version, recipes: Sequence[Recipe], jobs: Sequence[Job]) -> E
 def _report_small_images(version: Version, recipes: Sequence[Recipe]) -> None:
     for descriptor in (recipe.descriptor for recipe in recipes):
         if 0 < version.facts.smallest < descriptor.min_size:
-            index = TileIndex(version)
-            small = index.pieces[index.pieces[["height", "width"]].min(axis=1) < descriptor.min_size]
+            pieces = TileIndex(version).pieces
+            small = pieces[pieces[["height", "width"]].min(axis=1) < descriptor.min_size]
             warnings.warn(
-                f"{descriptor.spec} needs tiles of at least {descriptor.min_size} px, so its features are NaN "
-                f"for {listing(index.sources(small).unique())}.",
+                f"{descriptor.spec} needs tiles of at least {descriptor.min_size} px, so its features "
+                f"are NaN for {listing(image_names(small).unique())}.",
                 TexstoreWarning,
                 stacklevel=5,
             )

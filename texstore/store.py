@@ -52,7 +52,7 @@ class Store:
         return upkeep.inventory(self._versions())
 
     def verify(self, repair: bool = False) -> upkeep.Verification:
-        """Read every file. `repair` drops damaged features and results, and has damaged tiles ingested anew."""
+        """Read every file. `repair` drops damaged features and results, and marks tiles for a new ingest."""
         return upkeep.verify(self._objects, repair)
 
     def remove(self, name: str, before: int | None = None) -> None:

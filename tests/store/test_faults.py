@@ -211,7 +211,7 @@ def test_a_full_disk_is_explained_and_the_rerun_finishes(clean, tmp_path):
     pixels = sum(path.stat().st_size for path in clean.store.glob("tiles/*/*/*")) >> 20
     with small_disk(tmp_path / "disk", pixels // 2) as remount:
         for megabytes in (pixels + 5, 500):
-            with pytest.raises(tx.StoreError, match="No space left on device. Free some space"):
+            with pytest.raises(tx.StoreError, match=r"No space left on device\. Free some space"):
                 job(location, clean.images)
             remount(f"size={megabytes}m")
         job(location, clean.images)

@@ -15,7 +15,7 @@ def descriptors(as_json: o.Json = False) -> None:
     """List the descriptors, with their lengths and parameters."""
     from texstore.descriptors import catalogue
 
-    rows = [
+    rows: list[dict[str, Any]] = [
         {name: getattr(item, name) for name in ("name", "kind", "revision", "parameters", "summary")}
         | {"length": len(item.feature_names())}
         for item in catalogue()

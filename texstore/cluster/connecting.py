@@ -24,8 +24,8 @@ def connect(scheduler: str) -> Iterator["Client"]:
         client = Client(scheduler_file=scheduler) if is_file else Client(scheduler)
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise TexstoreError(
-            f"Cannot connect to the Dask scheduler {scheduler}: {error.__cause__ or error}. Check that it runs, "
-            "and for tls:// that Dask's settings name a certificate that it trusts."
+            f"Cannot connect to the Dask scheduler {scheduler}: {error.__cause__ or error}. Check that it "
+            "runs, and for tls:// that Dask's settings name a certificate that it trusts."
         ) from None
     with client, _losses_explained():
         yield client

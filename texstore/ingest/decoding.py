@@ -33,8 +33,8 @@ def require_visible(files: Sequence[SourceFile]) -> None:
     for location in (place for file in files for place in (file.location, file.mask) if place):
         if not file_entry(location) and not is_zarr(location):
             raise InputError(
-                f"cannot see the image {printable(location)}. Put the images on S3, or in a folder that every "
-                "worker mounts at that path."
+                f"cannot see the image {printable(location)}. Put the images on S3, or in a folder that "
+                "every worker mounts at that path."
             )
 
 

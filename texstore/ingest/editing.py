@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import LABEL_PREFIX, among
 
-Labels = str | os.PathLike[str] | pd.DataFrame | Mapping[str, str]
+Labels: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, str]
 
 
 def relabel(objects: Objects, name: str, labels: Labels | None, pattern: str | None) -> Version:
@@ -39,7 +40,7 @@ def relabel(objects: Objects, name: str, labels: Labels | None, pattern: str | N
 def _relabelled(table: pd.DataFrame, labels: Labels | None, pattern: str | None) -> pd.DataFrame:
     sources = table["source"].unique()
     found = [inputs.Found(source, source, "", "", 0) for source in sources]
-    columns, notes = inputs.label_images(found, labels, pattern, folders=False)  # type: ignore[arg-type]
+    columns, notes = inputs.label_images(found, labels, pattern, folders=False)
     for note in notes:
         if not note.startswith("Images with no row"):  # a table of corrections lists few
             warnings.warn(note, TexstoreWarning, stacklevel=6)

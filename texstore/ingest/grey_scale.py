@@ -30,7 +30,7 @@ def settle_range(version: Version, fresh: pd.DataFrame, is_first: bool) -> tuple
         low, high = _robust_range(values)
         raise InputError(
             f"{outside:.0%} of the new pixels lie outside the value range of data set {version.name}, "
-            f"{own[0]:g} to {own[1]:g}. To widen it, pass --range {min(low, own[0]):g} {max(high, own[1]):g}; "
+            f"{own[0]:g} to {own[1]:g}. To widen it pass --range {min(low, own[0]):g} {max(high, own[1]):g}; "
             "features that depend on the grey scale are then computed again."
         )
     return own

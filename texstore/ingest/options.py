@@ -59,7 +59,10 @@ class Options:
         for name in ("tile", "stride"):
             value = getattr(self, name)
             _require(
-                value is None or (isinstance(value, Integral) and value >= 1), name, "1 or more pixels", value
+                value is None or (isinstance(value, Integral) and int(value) >= 1),
+                name,
+                "1 or more pixels",
+                value,
             )
         _require(self.channels in (None, "grey", "keep"), "channels", "grey or keep", self.channels)
         _require(self.nodata is None or isinstance(self.nodata, Real), "nodata", "a number", self.nodata)

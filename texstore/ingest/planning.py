@@ -26,7 +26,7 @@ def pixel_bytes(pages: pd.DataFrame) -> int:
 
 
 def plan_pieces(pages: pd.DataFrame, rule: Rule) -> pd.DataFrame:
-    """Blocks of `rows` × `columns` tiles of `height` × `width` at `top` and `left`, each within one segment."""
+    """Blocks of `rows` × `columns` tiles of `height` × `width` at `top` and `left`. Each fits a segment."""
     if not rule.tile or not rule.stride:
         return pages.assign(top=0, left=0, rows=1, columns=1)
     rows, columns = ((pages[side] - rule.tile) // rule.stride + 1 for side in ("height", "width"))

@@ -13,7 +13,7 @@ class Failure(TypedDict):
 
 @dataclass
 class Summary:
-    """`images`, `tiles` and `classes` are the data set's totals; `added` is the tiles that this ingest added."""
+    """`images`, `tiles` and `classes` are the data set's totals; `added` counts the tiles added now."""
 
     dataset: str
     version: int = 0
@@ -55,7 +55,7 @@ class BadFilesError(InputError):
         return "\n".join(
             [
                 *(failure["error"] for failure in failed),
-                f"Nothing was published, because of {len(failed):,} bad file{'s' * (len(failed) > 1)}. Mend or "
-                "remove them, or pass --skip-bad; the images already decoded are kept for the next run.",
+                f"Nothing was published, because of {len(failed):,} bad file{'s' * (len(failed) > 1)}.",
+                "Mend or remove them, or pass --skip-bad. What is already decoded is kept for the next run.",
             ]
         )

@@ -1,1 +1,1 @@
-"""The store's layout, its one write primitive and its strict reads. No other layer knows a path in a store."""
+"""The store's layout, its one write primitive and its strict reads. No other layer knows a store's paths."""

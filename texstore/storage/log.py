@@ -101,7 +101,7 @@ class Version:
     def append(
         self, action: str, facts: Facts | None, table: str | None = None, segments: Json | None = None
     ) -> "Version | None":
-        """Publish the next version, or return None if someone else did first. No facts remove the data set."""
+        """Publish the next version, or return None if someone else did first. No facts mean a removal."""
         number = self.number + 1
         body: dict[str, Any] = {"facts": facts and asdict(facts), "table": table, "segments": segments or {}}
         entry = {"seal": BLANK_SEAL, "version": number, "action": action, **provenance(), **body}

@@ -9,6 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from texstore.errors import DamageError
 from texstore.storage import log
@@ -53,9 +55,8 @@ def stack(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 def among(values: pd.Series, others: Iterable[str]) -> np.ndarray:
     """`values.isin(others)`, which pandas does a string at a time."""
-    others = others if isinstance(others, pd.Series) else pd.Series(list(others), dtype="str")
-    codes, _ = pd.concat([others, values], ignore_index=True).factorize()
-    return np.asarray(codes[len(others) :] <= codes[: len(others)].max(initial=-1))
+    allowed = pa.array(others if isinstance(others, pd.Series) else list(others), pa.large_string())
+    return np.asarray(pc.is_in(pa.array(values, pa.large_string()), allowed), bool)
 
 
 def read_pieces(version: Version, without: Sequence[str] = ()) -> pd.DataFrame:

@@ -64,8 +64,8 @@ def _require_idle(objects: Objects, cutoff: float) -> None:
     for prefix in (SCRATCH, groups.PENDING):
         if any(file.modified >= cutoff for file in objects.walk(prefix)):
             raise StoreError(
-                f"A job is writing to {objects.location}, or was killed lately, and may need data that nothing "
-                "refers to yet. When nobody is writing, run this again with --grace 0."
+                f"A job is writing to {objects.location}, or was killed lately, and may need data that "
+                "nothing refers to yet. When nobody is writing, run this again with --grace 0."
             )
 
 

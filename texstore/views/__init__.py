@@ -1,7 +1,7 @@
 """Lazy xarray views of a data set, built from its log without opening a segment."""
 
 from .features import features_view
-from .index import Block, TileIndex
+from .index import TileIndex
 from .pixels import read_tiles, tiles_view
 
-__all__ = ["Block", "TileIndex", "features_view", "read_tiles", "tiles_view"]
+__all__ = ["TileIndex", "features_view", "read_tiles", "tiles_view"]

@@ -6,38 +6,38 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from texstore.descriptors import joined_names
+from texstore.descriptors import Descriptor, joined_names
+from texstore.storage.documents import Json
 from texstore.storage.features import Recipes, open_features
 from texstore.storage.objects import Objects
 from texstore.version import __version__
+from texstore.views.coordinates import tile_coordinates
 from texstore.views.index import Block, TileIndex
 
 
 def features_view(index: TileIndex, recipes: Recipes) -> xr.Dataset:
     """One variable for each spec, joined from the recipes of its parts."""
     version = index.version
-    facts, variables, coordinates = version.facts, {}, index.coordinates()
+    facts, variables, coordinates = version.facts, {}, tile_coordinates(index)
     for spec, parts in recipes.items():
         keys, descriptors = [part.key for part in parts], [part.descriptor for part in parts]
-        names, dim = joined_names(descriptors, facts.channels), f"{spec}_feature"
-        attrs = {
-            "spec": "+".join(descriptor.spec for descriptor in descriptors),
-            "parts": [descriptor.spec for descriptor in descriptors],
-            "kinds": [descriptor.kind for descriptor in descriptors],
-            "lengths": [len(descriptor.feature_names(facts.channels)) for descriptor in descriptors],
-            "revisions": [descriptor.revision for descriptor in descriptors],
-        }
-        read, like = partial(_values, version.objects, keys), np.empty((0, len(names)), np.float32)
-        variables[spec] = xr.Variable(
-            ("tile", dim), index.lazy(["features", keys], read, index.blocks, like), attrs
-        )
-        read, like = partial(_counted, version.objects, keys), np.empty(0, np.float32)
-        coordinates[f"{spec}_counted"] = xr.Variable(
-            "tile", index.lazy(["counted", keys], read, index.blocks, like)
-        )
-        coordinates[dim] = xr.Variable(dim, np.array(names, object))
+        names, dim = np.array(joined_names(descriptors, facts.channels), object), f"{spec}_feature"
+        values = index.lazy(["features", keys], partial(_values, version.objects, keys), names.shape)
+        counted = index.lazy(["counted", keys], partial(_counted, version.objects, keys), ())
+        variables[spec] = xr.Variable(("tile", dim), values, _about(descriptors, facts.channels))
+        coordinates |= {dim: xr.Variable(dim, names), f"{spec}_counted": xr.Variable("tile", counted)}
     about = {"dataset": version.name, "version": version.number, "texstore": __version__}
     return xr.Dataset(variables, coordinates, about | {"dtype": facts.dtype, "channels": facts.channels})
+
+
+def _about(parts: Sequence[Descriptor], channels: int) -> Json:
+    return {
+        "spec": "+".join(part.spec for part in parts),
+        "parts": [part.spec for part in parts],
+        "kinds": [part.kind for part in parts],
+        "lengths": [len(part.feature_names(channels)) for part in parts],
+        "revisions": [part.revision for part in parts],
+    }
 
 
 def _parts(objects: Objects, recipes: Sequence[str], name: str, block: Block) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from texstore.descriptors import Tiles
 from texstore.errors import UsageError
 from texstore.storage.objects import Objects
 from texstore.storage.segments import SEGMENT_BYTES, Segment
+from texstore.views.coordinates import tile_coordinates
 from texstore.views.index import Block, TileIndex
 
 
@@ -18,9 +19,8 @@ def tiles_view(index: TileIndex) -> xr.DataArray:
     """Every tile, padded with zeros to the size of the largest."""
     facts, objects = index.version.facts, index.version.objects
     size = tuple(int(index.pieces[side].to_numpy().max(initial=0)) for side in ("height", "width"))
-    like = np.empty((0, facts.channels, *size), facts.dtype)
     # Small tiles swell when padded, so their blocks are cut shorter.
-    step = max(1, SEGMENT_BYTES // max(1, int(np.prod(like.shape[1:])) * like.itemsize))
+    step = max(1, SEGMENT_BYTES // max(1, size[0] * size[1] * facts.pixel_bytes))
     blocks = [
         Block(segment, rows[start : start + step])
         for segment, rows in index.blocks
@@ -28,21 +28,23 @@ def tiles_view(index: TileIndex) -> xr.DataArray:
     ]
     # `y` and `x` are dimensions here.
     coordinates = {
-        {"y": "top", "x": "left"}.get(name, name): item for name, item in index.coordinates().items()
+        {"y": "top", "x": "left"}.get(name, name): item for name, item in tile_coordinates(index).items()
     }
     if index.pieces["masked"].any():
-        valid = index.lazy(["valid"], partial(_valid, objects, size), blocks, np.empty((0, *size), bool))
+        valid = index.lazy(["valid"], partial(_valid, objects, size), size, bool, blocks)
         coordinates["valid"] = xr.Variable(("tile", "y", "x"), valid)
-    pixels = index.lazy(["pixels"], partial(_pixels, objects, size), blocks, like)
+    pixels = index.lazy(
+        ["pixels"], partial(_pixels, objects, size), (facts.channels, *size), facts.dtype, blocks
+    )
     view = xr.DataArray(pixels, coordinates, ("tile", "channel", "y", "x"), name="pixels")
     return view.squeeze("channel") if facts.channels == 1 else view
 
 
-def _pixels(objects: Objects, size: tuple[int, int], block: Block) -> np.ndarray:
+def _pixels(objects: Objects, size: tuple[int, ...], block: Block) -> np.ndarray:
     return _fitted(Segment(objects, block.segment).read(block.rows).pixels, size)
 
 
-def _valid(objects: Objects, size: tuple[int, int], block: Block) -> np.ndarray:
+def _valid(objects: Objects, size: tuple[int, ...], block: Block) -> np.ndarray:
     tiles = Segment(objects, block.segment).read(block.rows)
     if tiles.valid is not None:
         return _fitted(tiles.valid, size)
@@ -50,7 +52,7 @@ def _valid(objects: Objects, size: tuple[int, int], block: Block) -> np.ndarray:
     return np.asarray((np.arange(size[0])[:, None] < heights) & (np.arange(size[1]) < widths))
 
 
-def _fitted(stack: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _fitted(stack: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     stack = stack[..., : size[0], : size[1]]
     fitted = np.zeros((*stack.shape[:-2], *size), stack.dtype)
     fitted[..., : stack.shape[-2], : stack.shape[-1]] = stack

@@ -1,0 +1,81 @@
+"""Each tile's source, labels and position, worked out from its piece when first asked for."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import DTypeLike
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from texstore.storage.pieces import LABEL_PREFIX, label_columns
+from texstore.views.index import TileIndex, image_names
+
+
+def tile_coordinates(index: TileIndex) -> dict[str, xr.Variable]:
+    """Variables on `tile` that load when used, as those of a file opened by xarray do."""
+
+    def variable(dtype: DTypeLike, take: Callable[..., np.ndarray], *name: str) -> xr.Variable:
+        array = _Coordinate(len(index), dtype, partial(take, index, *name))
+        return xr.Variable("tile", indexing.MemoryCachedArray(indexing.LazilyIndexedArray(array)))
+
+    texts = ["source", *label_columns(index.pieces)]
+    return {
+        **{column.removeprefix(LABEL_PREFIX): variable(object, _text, column) for column in texts},
+        **{axis: variable(np.int32, _position, axis) for axis in ("y", "x")},
+        **{side: variable(np.int32, _number, side) for side in ("height", "width")},
+        "content": variable(np.uint64, _content),
+    }
+
+
+def _text(index: TileIndex, column: str, tiles: np.ndarray) -> np.ndarray:
+    pieces, wanted = index.pieces, index.locate(tiles)[0]
+    if len(wanted) < len(pieces):
+        pieces, wanted = pieces.iloc[wanted], np.arange(len(wanted))
+    text = image_names(pieces) if column == "source" else pieces[column]
+    if column == f"{LABEL_PREFIX}group":
+        text = text.mask(text == "", image_names(pieces))
+    codes, words = text.factorize()  # equal words share one Python string
+    return np.asarray(words.to_numpy(object)[codes[wanted]])
+
+
+def _number(index: TileIndex, column: str, tiles: np.ndarray) -> np.ndarray:
+    return np.asarray(index.pieces[column].to_numpy()[index.locate(tiles)[0]])
+
+
+def _content(index: TileIndex, tiles: np.ndarray) -> np.ndarray:
+    pieces = index.pieces
+    content = pieces["content"]
+    if pieces["top"].any() or pieces["left"].any():  # some images are in several pieces
+        content = content.groupby([pieces["source"], pieces["page"]]).transform("sum")
+    return np.asarray(content.to_numpy(np.uint64)[index.locate(tiles)[0]])
+
+
+def _position(index: TileIndex, axis: str, tiles: np.ndarray) -> np.ndarray:
+    table, (pieces, cells) = index.pieces, index.locate(tiles)
+    if (table["kept"] != "").any():
+        for piece, members in pd.Series(pieces).groupby(pieces).indices.items():
+            if kept := table["kept"].iloc[piece]:
+                bits = np.unpackbits(np.frombuffer(bytes.fromhex(kept), np.uint8))
+                cells[members] = np.flatnonzero(bits)[cells[members]]
+    row, column = np.divmod(cells, table["columns"].to_numpy()[pieces])
+    corner, steps = ("top", row) if axis == "y" else ("left", column)
+    return np.asarray(table[corner].to_numpy()[pieces] + steps * (index.version.facts.rule.stride or 0))
+
+
+class _Coordinate(BackendArray):
+    def __init__(self, length: int, dtype: DTypeLike, take: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.shape, self.dtype, self._take = (length,), np.dtype(dtype), take
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        tiles = np.arange(*key[0].indices(self.shape[0])) if isinstance(key[0], slice) else np.asarray(key[0])
+        return self._take(tiles.ravel()).astype(self.dtype, copy=False).reshape(tiles.shape)
+
+    def __deepcopy__(self, memo: object) -> "_Coordinate":
+        return self  # it is immutable, and a copy would copy the whole index
