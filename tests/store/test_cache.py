@@ -5,7 +5,7 @@ import pytest
 
 import texstore as tx
 from tests.store.helpers import by_source, keys, labels_of, save
-from texstore.storage import root
+from texstore.storage import log, pieces, root
 
 pytestmark = pytest.mark.usefixtures("small_segments")
 
@@ -113,3 +113,17 @@ def test_an_unknown_data_set_or_version_is_explained(store, textures):
         store["fabrik"]
     with pytest.raises(tx.UsageError, match="versions 1 to 1, and not 2"):
         store.dataset("fabric", version=2)
+
+
+def test_a_long_history_reads_few_tables_and_keeps_every_version(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "_MOST_TABLES", 3)
+    held = []
+    for seed in range(8):
+        save(tmp_path / "in" / f"{seed}.png", seed)
+        (tmp_path / "in" / f"{seed - 3}.png").unlink(missing_ok=True)
+        held.append(by_source(store.ingest("t", tmp_path / "in", exact=True)))
+    assert [sorted(sources) for sources in held] == [
+        [f"{n}.png" for n in range(8)[:last][-3:]] for last in range(1, 9)
+    ]
+    assert [by_source(store.dataset("t", version)) for version in range(1, 9)] == held
+    assert len(log.newest(root.connect(store.location), "t").needed_tables) <= 3

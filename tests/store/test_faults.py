@@ -264,4 +264,4 @@ def test_two_users_of_one_group_both_write(umask):
             save(folder / str(user) / "a.png", user)
             all_at_once(actors.as_user, [(user, team, umask, folder / "s", folder / str(user))])
         owners = {path.stat().st_uid for path in folder.glob("s/features/*/*/zarr.json")}
-        assert (len(tx.open(folder / "s")["t"]), owners) == (2, {61001, 61002})
+        assert (tx.open(folder / "s")["t"].info()["images"], owners) == (2, {61001, 61002})

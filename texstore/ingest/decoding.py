@@ -9,11 +9,10 @@ from texstore import cluster, inputs
 from texstore.errors import InputError
 from texstore.ingest.cutting import store_segment
 from texstore.ingest.planning import window
-from texstore.inputs import Picture, Reading
-from texstore.inputs.files import printable
-from texstore.inputs.walking import file_entry, is_zarr
-from texstore.storage import pieces
+from texstore.inputs import Picture, Reading, file_entry, is_zarr, printable
+from texstore.storage import staging
 from texstore.storage.objects import Objects
+from texstore.storage.pieces import STORED
 from texstore.storage.rule import Rule
 
 
@@ -60,9 +59,14 @@ def decode_files(
 ) -> Decoded:
     batches, files = task
     cluster.require_visible(objects)
+    wanted = pd.concat(batches)
+    prefix = staging.task_prefix(rule, wanted)
+    # Dask runs the finished tasks of a dead worker again.
+    if len(done := staging.staged_pieces(objects, prefix)) == len(wanted) and done["receipt"].nunique() == 1:
+        return Decoded(wanted.assign(**done[[*STORED]].set_axis(wanted.index)), {}, done["receipt"].iloc[0])
     reader = _Reader(rule, reading, files)
     stored = pd.concat(store_segment(objects, rule, batch, reader.pictures(batch)) for batch in batches)
-    return Decoded(stored, reader.errors, pieces.stage(objects, rule, stored))
+    return Decoded(stored, reader.errors, staging.write_receipt(objects, prefix, stored))
 
 
 class _Reader:

@@ -16,8 +16,7 @@ from texstore.ingest.decoding import SourceFile, decode_files, require_visible, 
 from texstore.ingest.options import Options
 from texstore.ingest.screening import usable_pages
 from texstore.ingest.summary import Summary
-from texstore.inputs.files import printable
-from texstore.storage import pieces, segments
+from texstore.storage import pieces, segments, staging
 from texstore.storage.documents import digest
 from texstore.storage.log import Version
 from texstore.storage.pieces import IDENTITY, LABEL_PREFIX, among, stack
@@ -63,7 +62,7 @@ class FileIngest:
         self.masks = [None] * len(found) if options.masks is None else inputs.find_masks(found, options.masks)
         files = {
             "relative": [image.relative for image in found],
-            "root": [printable(image.root) for image in found],
+            "root": [inputs.printable(image.root) for image in found],
             "place": [digest(os.fsencode(image.location)) for image in found],
             "stamp": [image.stamp for image in found],
             "mask_stamp": [mask.stamp if mask else "" for mask in self.masks],
@@ -115,8 +114,7 @@ class FileIngest:
         wanted = planning.plan_pieces(pages, self.rule)
         if wanted.empty:
             return wanted
-        known = pieces.stored_pieces(self.objects, self.rule, wanted["digest"])
-        known = known[~among(known["segment"], segments.condemned(self.objects))]
+        known = staging.stored_pieces(self.objects, self.rule, wanted["digest"])
         self._note_receipts(known, wanted)
         known = known.drop_duplicates([*IDENTITY], keep="last")
         receipt = wanted.merge(known[[*IDENTITY, "receipt"]], how="left")["receipt"].set_axis(wanted.index)

@@ -15,7 +15,7 @@ from texstore.ingest.options import Options, require_same_rule
 from texstore.ingest.screening import require_one_kind
 from texstore.ingest.stacks import ingest_arrays
 from texstore.ingest.summary import BadFilesError, Summary
-from texstore.storage import log, pieces, root, segments
+from texstore.storage import log, pieces, root, segments, staging
 from texstore.storage.log import Facts, Version
 from texstore.storage.objects import Objects
 from texstore.storage.rule import Rule
@@ -39,7 +39,7 @@ def ingest(objects: Objects, name: str, sources: Sequence[Any], options: Options
         table = pieces.read_pieces(version)
     if published is not version or summary.decoded:
         for receipt in receipts:
-            objects.delete(receipt)
+            staging.discard_receipt(objects, receipt)
     summary.notes += _dropped_tiles(arrivals, rule)
     return published, _with_totals(summary, published)
 

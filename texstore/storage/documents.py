@@ -3,7 +3,7 @@
 import getpass
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +73,7 @@ def write_table(objects: Objects, prefix: str, table: "pd.DataFrame", durable: b
     return name
 
 
-def read_table(objects: Objects, key: str, without: Sequence[str] = ()) -> "pd.DataFrame":
+def read_table(objects: Objects, key: str, without: Collection[str] = ()) -> "pd.DataFrame":
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -76,7 +76,16 @@ class Version:
 
     @property
     def tables(self) -> list[str]:
-        return [f"{tables_prefix(self.name)}/{entry['table']}" for entry in self.entries if entry["table"]]
+        return self._tables(self.entries)
+
+    @property
+    def needed_tables(self) -> list[str]:
+        """The tables from the last that restates all before it."""
+        last_whole = max((at for at, entry in enumerate(self.entries) if entry["whole"]), default=0)
+        return self._tables(self.entries[last_whole:])
+
+    def _tables(self, entries: tuple[Json, ...]) -> list[str]:
+        return [f"{tables_prefix(self.name)}/{entry['table']}" for entry in entries if entry["table"]]
 
     @property
     def readable(self) -> range:
@@ -99,11 +108,21 @@ class Version:
         return replace(self, number=number, entries=self.entries[: len(self.entries) - self.number + number])
 
     def append(
-        self, action: str, facts: Facts | None, table: str | None = None, segments: Json | None = None
+        self,
+        action: str,
+        facts: Facts | None,
+        table: str | None = None,
+        segments: Json | None = None,
+        whole: bool = False,
     ) -> "Version | None":
         """Publish the next version, or return None if someone else did first. No facts mean a removal."""
         number = self.number + 1
-        body: dict[str, Any] = {"facts": facts and asdict(facts), "table": table, "segments": segments or {}}
+        body: dict[str, Any] = {
+            "facts": facts and asdict(facts),
+            "table": table,
+            "whole": whole,
+            "segments": segments or {},
+        }
         entry = {"seal": BLANK_SEAL, "version": number, "action": action, **provenance(), **body}
         key = entry_key(self.name, number)
         if not self.objects.create(key, seal(key, entry)):

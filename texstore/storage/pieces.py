@@ -3,23 +3,22 @@
 A row is a *piece*: a block of neighbouring tiles from one page of one file. Most files are one piece.
 """
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from texstore.errors import DamageError
 from texstore.storage import log
 from texstore.storage.documents import read_table, write_table
 from texstore.storage.log import Facts, Version
-from texstore.storage.objects import Objects
-from texstore.storage.rule import Rule
 
-STAGED = "staged"
+# After this many tables a version restates them all as one, so that opening it stays quick for years.
+_MOST_TABLES = 16
 
 FILE = {"source": "str", "relative": "str", "place": "str", "stamp": "str", "mask_stamp": "str"}
 IDENTITY = {"digest": "str", "page": "int32", "top": "int32", "left": "int32"}
@@ -43,6 +42,11 @@ def label_columns(table: pd.DataFrame) -> list[str]:
 
 
 def empty_table() -> pd.DataFrame:
+    return _empty_table().copy(deep=False)
+
+
+@cache
+def _empty_table() -> pd.DataFrame:
     labels = {f"{LABEL_PREFIX}{name}": "str" for name in ("label", "group", "split")}
     return pd.DataFrame({column: pd.Series(dtype=dtype) for column, dtype in (COLUMNS | labels).items()})
 
@@ -59,9 +63,10 @@ def among(values: pd.Series, others: Iterable[str]) -> np.ndarray:
     return np.asarray(pc.is_in(pa.array(values, pa.large_string()), allowed), bool)
 
 
-def read_pieces(version: Version, without: Sequence[str] = ()) -> pd.DataFrame:
+def read_pieces(version: Version, without: Collection[str] = ()) -> pd.DataFrame:
     """The pieces of a version, in its order. An entry's rows for a source replace all earlier ones."""
-    tables = [read_table(version.objects, key, without) for key in version.tables]
+    with ThreadPoolExecutor(8) as pool:
+        tables = list(pool.map(lambda key: read_table(version.objects, key, without), version.needed_tables))
     table = stack(tables)
     if len(tables) > 1:
         entry = pd.Series(np.repeat(np.arange(len(tables)), [len(table) for table in tables]))
@@ -79,12 +84,14 @@ def change(
     """
     dropped = among(table["source"], drop)
     leaving = dropped | among(table["source"], put["source"])
-    rows = stack([put.assign(dropped=False), table[dropped].assign(dropped=True)]).sort_values("order")
+    whole = len(version.needed_tables) >= _MOST_TABLES and not leaving.all()
+    rest = table[~leaving].assign(dropped=False) if whole else table[dropped].assign(dropped=True)
+    rows = stack([put.assign(dropped=False), rest]).sort_values("order")
     name = write_table(version.objects, log.tables_prefix(version.name), rows) if len(rows) else None
     gains = _usage(put).sub(_usage(table[leaving]), fill_value=0).astype("int64")
     segments = dict(zip(gains.index, gains.to_numpy().tolist(), strict=True))
     segments = {segment: gain for segment, gain in segments.items() if any(gain)}
-    return version.append(action, _recount(facts, [table[~leaving], put]), name, segments)
+    return version.append(action, _recount(facts, [table[~leaving], put]), name, segments, whole)
 
 
 def _usage(table: pd.DataFrame) -> pd.DataFrame:
@@ -102,28 +109,3 @@ def _recount(facts: Facts, parts: list[pd.DataFrame]) -> Facts:
         classes=len(set(table[label].unique()) - {""}),
         smallest=int(table[["height", "width"]].to_numpy().min()) if len(table) else 0,
     )
-
-
-def stage(objects: Objects, rule: Rule, pieces: pd.DataFrame) -> str:
-    """Record stored pieces that no data set has yet, so that a rerun need not decode them again."""
-    prefix = f"{STAGED}/{rule.key}"
-    return f"{prefix}/{write_table(objects, prefix, pieces[[*IDENTITY, *STORED]], durable=False)}"
-
-
-def stored_pieces(objects: Objects, rule: Rule, digests: pd.Series) -> pd.DataFrame:
-    """Where the store already holds pieces of these files, whoever ingested them and under any name.
-
-    Column `receipt` has the staged table that a row came from, if it came from one.
-    """
-    columns = [*IDENTITY, *STORED]
-    found = [empty_table()[columns].assign(receipt="")]
-    for staged in objects.walk(f"{STAGED}/{rule.key}"):
-        with suppress(DamageError):  # or taken away by its ingest; decoding again is right either way
-            found.append(read_table(objects, staged.key).assign(receipt=staged.key))
-    for name in log.log_names(objects):
-        with suppress(DamageError):
-            version = log.newest(objects, name)
-            if version.facts.rule == rule:
-                table = read_pieces(version, without=[*FILE][1:])
-                found.append(table.loc[among(table["digest"], digests), columns].assign(receipt=""))
-    return pd.concat(found, ignore_index=True)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from texstore.errors import StoreError, UsageError
-from texstore.storage import features, groups, log, pieces, root, segments
+from texstore.storage import features, groups, log, root, segments, staging
 from texstore.storage.objects import SCRATCH, Objects, Stat
 
 
@@ -48,8 +48,9 @@ def _plain(objects: Objects, files: Iterable[Stat]) -> Iterator[_Garbage]:
 
 
 def _debris(objects: Objects, cutoff: float, used: set[str]) -> Iterator[_Garbage]:
-    for prefix in (SCRATCH, pieces.STAGED):
+    for prefix in (SCRATCH, staging.STAGED):
         yield from _plain(objects, (file for file in objects.walk(prefix) if file.modified < cutoff))
+    yield _Garbage([], partial(objects.prune, staging.STAGED))
     needed = set(map(segments.segment_key, used))
     for key, announced in groups.announcements(objects).items():
         finished = key in needed or groups.is_published(objects, key)
@@ -81,7 +82,7 @@ def _dead_logs(versions: list[log.Version]) -> Iterator[_Garbage]:
 
 
 def _unreferenced(objects: Objects, used: set[str]) -> Iterator[_Garbage]:
-    yield from _plain(objects, objects.walk(pieces.STAGED))  # first, as they point to segments
+    yield from _plain(objects, objects.walk(staging.STAGED))  # first, as they point to segments
     keys = [
         features.features_key(recipe, segment)
         for recipe in features.recipes(objects)

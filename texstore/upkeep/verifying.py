@@ -7,7 +7,7 @@ from typing import Literal
 
 from texstore import cluster
 from texstore.errors import DamageError
-from texstore.storage import features, groups, log, pieces, results, root, segments
+from texstore.storage import features, groups, log, results, root, segments, staging
 from texstore.storage.documents import read_sealed, read_table
 from texstore.storage.groups import Group
 from texstore.storage.objects import Objects
@@ -53,7 +53,7 @@ def verify(objects: Objects, repair: bool = False) -> Verification:
     used: set[str] = set()
     for name in log.log_names(objects):
         report.damage += _check_log(objects, name, used)
-    for staged in objects.walk(pieces.STAGED):
+    for staged in objects.walk(staging.STAGED):
         faults = _faults("staged", staged.key, partial(read_table, objects, staged.key))
         report.damage += [
             fault for fault in faults if objects.exists(staged.key)
