@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from texstore.descriptors import Descriptor, Tiles, joined_names, parse
+from texstore.descriptors import Described, Descriptor, Tiles, joined_names, parse
 from texstore.errors import InputError, UsageError
 
-_MOST_BANDS = 16  # a shorter last axis that is also much the shortest is taken for channels
+_MOST_BANDS = 16  # a last axis up to this long is taken for channels, if it is the shortest
 _CHANNEL_NAMES = ("channel", "band", "c")
+_PLACE = {"top", "left", "height", "width"}  # the coordinates that mark a data set's padded tiles
 
 
 def describe(
@@ -41,23 +42,18 @@ def describe(
     Example:
         >>> describe(skimage.data.brick(), "glcm").sel(feature="contrast_d1_45")
     """
-    parts = parse(descriptor)
+    job = _Job(parse(descriptor), value_range, bool(normalize))
     pixels, valid, stacked = as_tiles(image, mask, channel_axis)
-    job = _Job(parts, value_range, bool(normalize))
+    valid, sizes = _with_own_mask_and_sizes(image, valid, pixels.shape)
     job.check(pixels)
-    names = _feature_coordinates(parts, pixels.shape[1])
-    table = (
-        job.run(pixels, valid)
-        if isinstance(pixels, np.ndarray)
-        else job.plan(pixels, valid, names.sizes["feature"])
-    )
-    values, counted = table if stacked else (table[0][0], table[1][0])
-    tile = ("tile",) if stacked else ()
-    variables = {**names.variables, **_tile_coordinates(image, channel_axis, stacked)}
-    variables["counted"] = xr.Variable(tile, counted)
-    coordinates = xr.Coordinates(variables, dict(names.xindexes))
-    spec = "+".join(part.spec for part in parts)
-    return xr.DataArray(values, coordinates, (*tile, "feature"), name=spec, attrs={"spec": spec})
+    values, counted = (job.run if isinstance(pixels, np.ndarray) else job.plan)(pixels, valid, sizes)
+    names, spec = _feature_coordinates(job.parts, pixels.shape[1]), "+".join(part.spec for part in job.parts)
+    if stacked:
+        variables = _tile_coordinates(image, channel_axis) | {"counted": xr.Variable("tile", counted)}
+    else:
+        values, variables = values[0], {"counted": xr.Variable((), counted[0])}
+    coordinates = xr.Coordinates({**variables, **names.variables}, dict(names.xindexes))
+    return xr.DataArray(values, coordinates, ("tile", "feature")[-values.ndim :], spec, {"spec": spec})
 
 
 @dataclass(frozen=True)
@@ -71,61 +67,56 @@ class _Job:
         height, width = pixels.shape[2:]
         no_tiles = Tiles(np.empty((0, *pixels.shape[1:]), pixels.dtype), value_range=self.value_range)
         for part in self.parts:
-            if min(height, width) < part.min_size:
-                side = part.min_size
-                raise InputError(
-                    f"{part.spec} needs at least {side} × {side} pixels, not {height} × {width}."
-                )
+            if min(height, width) < (side := part.min_size):
+                raise InputError(f"{part} needs at least {side} × {side} pixels, not {height} × {width}.")
             if part.needs_range:
                 no_tiles.grey_scale(part.spec)
 
-    def run(self, pixels: np.ndarray, valid: Any) -> tuple[np.ndarray, np.ndarray]:
-        tiles = Tiles(pixels, None if valid is None else np.asarray(valid), value_range=self.value_range)
+    def run(self, pixels: np.ndarray, valid: Any, sizes: np.ndarray | None) -> Described:
+        tiles = Tiles(pixels, None if valid is None else np.asarray(valid), sizes, self.value_range)
         results = [part.compute(tiles, self.normalize) for part in self.parts]
         if len(results) == 1:
             return results[0]
         values, counted = zip(*results, strict=True)
-        return np.concatenate(values, axis=1), np.min(counted, axis=0)
+        return Described(np.concatenate(values, axis=1), np.min(counted, axis=0))
 
-    def run_block(self, pixels: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
-        pixels, valid = unmasked(pixels, None if valid is None else valid[:, 0])
-        return np.column_stack(self.run(pixels, valid))
+    def run_block(self, pixels: np.ndarray, valid: np.ndarray | None, sizes: np.ndarray | None) -> np.ndarray:
+        return np.column_stack(self.run(*unmasked(pixels, valid), sizes))
 
-    def plan(self, pixels: Any, valid: Any, length: int) -> tuple[Any, Any]:
+    def plan(self, pixels: Any, valid: Any, sizes: np.ndarray | None) -> tuple[Any, Any]:
         import dask.array as da  # slow to import, and already loaded if the pixels are a Dask array
 
-        split = any(blocks > 1 for blocks in pixels.numblocks[1:])
-        blocks = [pixels.rechunk(("auto", -1, -1, -1)) if split else pixels]
-        if valid is not None:
-            blocks.append(da.asarray(valid)[:, None].rechunk((blocks[0].chunks[0], -1, -1, -1)))
-        meta, chunks = np.empty((0, 0), np.float32), (blocks[0].chunks[0], (length + 1,))
-        table = da.map_blocks(
-            self.run_block, *blocks, drop_axis=(2, 3), chunks=chunks, meta=meta, token="describe"
-        )
+        if pixels.npartitions > pixels.numblocks[0]:
+            pixels = pixels.rechunk(("auto", -1, -1, -1))
+        arguments = [pixels, "tcyx"]
+        for array, axes in ((valid, "tyx"), (sizes, "ts")):
+            chunks = (pixels.chunks[0], *[-1] * (len(axes) - 1))
+            arguments += [None, None] if array is None else [da.asarray(array).rechunk(chunks), axes]
+        columns = {"f": len(joined_names(self.parts, pixels.shape[1])) + 1}
+        meta = np.empty((0, 0), np.float32)
+        table = da.blockwise(self.run_block, "tf", *arguments, new_axes=columns, concatenate=True, meta=meta)
         return table[:, :-1], table[:, -1]
 
 
 def as_tiles(image: Any, mask: Any, channel_axis: int | str | None) -> tuple[Any, Any, bool]:
     """Pixels as (tile, channel, y, x), validity as (tile, y, x), and whether the image was a stack."""
-    pixels, axis = _array(image), _channel_position(image, channel_axis)
-    if axis is None:
-        _refuse_hidden_channels(pixels.shape)
-    elif not -pixels.ndim <= axis < pixels.ndim or pixels.ndim not in (3, 4):
-        raise UsageError(
-            f"channel_axis={axis} does not fit the shape {pixels.shape}: "
-            "it must name one axis beside (y, x) or (tile, y, x)."
-        )
-    pixels = pixels[..., None, :, :] if axis is None else np.moveaxis(pixels, axis, -3)
+    pixels = _channels_before_rows(_array(image), _channel_position(image, channel_axis))
     stacked = pixels.ndim == 4
     pixels = pixels if stacked else pixels[None]
-    if (
-        isinstance(image, xr.DataArray)
-        and isinstance(mask, xr.DataArray)
-        and set(mask.dims) <= set(image.dims)
-    ):
-        mask = mask.transpose(*(dim for dim in image.dims if dim in mask.dims))
-    valid = None if mask is None else _validity(_array(mask), (len(pixels), *pixels.shape[2:]))
+    if isinstance(image, xr.DataArray) and isinstance(mask, xr.DataArray):
+        mask = (
+            mask.transpose(..., *image.dims, missing_dims="ignore") if {*mask.dims} <= {*image.dims} else mask
+        )
+    valid = None if mask is None else _validity(_array(mask), pixels.shape)
     return *unmasked(pixels, valid), stacked
+
+
+def unmasked(pixels: Any, valid: Any) -> tuple[Any, Any]:
+    """The mask of a NumPy masked array makes pixels invalid too."""
+    if not isinstance(pixels, np.ma.MaskedArray):
+        return pixels, valid
+    shown = ~np.ma.getmaskarray(pixels).any(axis=1)
+    return pixels.data, shown if valid is None else shown & valid
 
 
 def _array(image: Any) -> Any:
@@ -133,13 +124,11 @@ def _array(image: Any) -> Any:
     if hasattr(data, "__dask_graph__") or isinstance(data, np.ma.MaskedArray):
         return data
     if isinstance(data, str | os.PathLike):
-        raise UsageError(f"describe takes pixels, not the path {str(data)!r}. Read the image, or ingest it.")
+        raise UsageError(f"Pixels are needed here, not the path {str(data)!r}. Read the image, or ingest it.")
     try:
         return np.asarray(data)
     except ValueError:
-        raise UsageError(
-            "The images differ in size. Describe each alone, or use tx.TextureFeatures."
-        ) from None
+        raise UsageError("The images differ in size. Describe each, or use tx.TextureFeatures.") from None
 
 
 def _channel_position(image: Any, channel_axis: int | str | None) -> int | None:
@@ -153,36 +142,43 @@ def _channel_position(image: Any, channel_axis: int | str | None) -> int | None:
     return dims.index(channel_axis)
 
 
-def _refuse_hidden_channels(shape: tuple[int, ...]) -> None:
-    if len(shape) == 2:
-        return
-    if len(shape) != 3:
+def _channels_before_rows(pixels: Any, axis: int | None) -> Any:
+    shape = pixels.shape
+    if len(shape) - (axis is not None) not in (2, 3) or not -len(shape) <= (axis or 0) < len(shape):
         raise UsageError(
-            f"An image is (y, x) and a stack is (tile, y, x), but the shape is {shape}. "
-            "If one axis holds colours or bands, name it with channel_axis."
+            f"The shape {shape} does not fit channel_axis={axis}. An image is (y, x) and a stack is "
+            "(tile, y, x); channel_axis names one more axis, of colours or bands."
         )
-    _, height, width = shape
-    if width != height and (width <= 4 or (width <= _MOST_BANDS and height > width)):
+    if axis is not None:
+        return np.moveaxis(pixels, axis, -3)
+    if len(shape) == 3 and _looks_like_channels(*shape):
         raise UsageError(
-            f"The shape {shape} looks like one image with {width} channels. Pass channel_axis=-1 to describe each. "
-            "If it is a stack of narrow tiles, pass stack[:, None] with channel_axis=1."
+            f"The shape {shape} looks like one image with {shape[2]} channels. Pass channel_axis=-1 to "
+            "describe each. If it is a stack of narrow tiles, pass stack[:, None] with channel_axis=1."
         )
+    return pixels[..., None, :, :]
+
+
+def _looks_like_channels(first: int, second: int, last: int) -> bool:
+    return last != second and (last <= 4 or last <= min(_MOST_BANDS, first, second))
 
 
 def _validity(mask: Any, shape: tuple[int, ...]) -> Any:
-    if mask.shape not in (shape, shape[1:]):
-        raise UsageError(
-            f"The mask has the shape {mask.shape}, but the image has {shape[1:]} pixels ({shape[0]} tiles)."
-        )
-    return np.broadcast_to(mask if mask.dtype == bool else (mask != 0) & (mask == mask), shape)
+    wanted = (shape[0], *shape[2:])
+    if mask.shape not in (wanted, wanted[1:]):
+        each = f", or {wanted} for the whole stack" if wanted[0] > 1 else ""
+        raise UsageError(f"The mask has the shape {mask.shape}, but the image needs {wanted[1:]}{each}.")
+    return np.broadcast_to(mask if mask.dtype == bool else (mask > 0) | (mask < 0), wanted)  # NaN is neither
 
 
-def unmasked(pixels: Any, valid: Any) -> tuple[Any, Any]:
-    """The mask of a NumPy masked array makes pixels invalid too."""
-    if not isinstance(pixels, np.ma.MaskedArray):
-        return pixels, valid
-    shown = ~np.ma.getmaskarray(pixels).any(axis=1)
-    return pixels.data, shown if valid is None else shown & valid
+def _with_own_mask_and_sizes(image: Any, valid: Any, shape: tuple[int, ...]) -> tuple[Any, np.ndarray | None]:
+    """The view of a data set's tiles is padded, and carries its masks."""
+    if not (isinstance(image, xr.DataArray) and _PLACE.issubset(image.coords)):
+        return valid, None
+    if "valid" in image.coords:
+        own = _validity(image["valid"].data, shape)
+        valid = own if valid is None else own & valid
+    return valid, np.minimum(np.column_stack([image["height"].values, image["width"].values]), shape[2:])
 
 
 @lru_cache(maxsize=64)
@@ -190,15 +186,12 @@ def _feature_coordinates(parts: tuple[Descriptor, ...], channels: int) -> xr.Coo
     return xr.Coordinates({"feature": np.array(joined_names(parts, channels), object)})
 
 
-def _tile_coordinates(image: Any, channel_axis: int | str | None, stacked: bool) -> dict[Any, xr.Variable]:
+def _tile_coordinates(image: Any, channel_axis: int | str | None) -> dict[Any, xr.Variable]:
     """The coordinates that an xarray stack has along its tiles."""
-    if not (stacked and isinstance(image, xr.DataArray)):
+    if not isinstance(image, xr.DataArray):
         return {}
-    axis = _channel_position(image, channel_axis)
-    along = image.dims[1 if axis in (0, -4) else 0]
-    return {
-        name: xr.Variable("tile", each.data) for name, each in image.coords.items() if each.dims == (along,)
-    }
+    along = (image.dims[1 if _channel_position(image, channel_axis) in (0, -4) else 0],)
+    return {name: xr.Variable("tile", each.data) for name, each in image.coords.items() if each.dims == along}
 
 
 _as_tiles, _unmasked = as_tiles, unmasked

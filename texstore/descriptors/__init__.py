@@ -1,7 +1,7 @@
 """Texture descriptors: frozen values that turn tiles into features. NumPy in, NumPy out."""
 
 from .base import Described, Descriptor
-from .custom import descriptor
+from .decorator import descriptor
 from .registry import DEFAULT_SPECS, catalogue
 from .specs import joined_names, parse
 from .tiles import Tiles

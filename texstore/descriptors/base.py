@@ -10,8 +10,10 @@ import numpy as np
 from texstore.errors import UsageError, suggest
 
 from .layout import Window
-from .parameters import as_json, spell
-from .tiles import Tiles
+from .parameters import as_json, checked, spell
+from .tiles import Range, Tiles
+
+Kind = Literal["histogram", "statistics"]
 
 _PORTION = 1 << 23  # pixels whose type is converted at a time
 
@@ -26,16 +28,18 @@ class Descriptor(ABC):
     """A way to turn a tile into features. Its dataclass fields are its parameters."""
 
     name: ClassVar[str]
-    kind: ClassVar[Literal["histogram", "statistics"]]
+    kind: ClassVar[Kind]
     revision: ClassVar[int] = 1  # part of the cache key: raise it whenever any value changes
     needs_range: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            try:
-                object.__setattr__(self, field.name, field.metadata["check"](getattr(self, field.name)))
-            except ValueError as error:
-                raise UsageError(f"In {self.name}, {field.name} must be {error}") from None
+            value = checked(self.name, field.name, field.metadata["check"], getattr(self, field.name))
+            object.__setattr__(self, field.name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the parameters travel. All else is worked out by the code that is there."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __call__(self, *values: Any, **parameters: Any) -> Self:
         """The same descriptor with other parameters."""
@@ -115,13 +119,9 @@ class Descriptor(ABC):
         """The names of the features of one channel."""
 
     @abstractmethod
-    def fill(
-        self, tiles: Tiles, value_range: tuple[float, float] | None, normalize: bool, rows: Described
-    ) -> None:
+    def fill(self, tiles: Tiles, value_range: Range | None, normalize: bool, rows: Described) -> None:
         """Write a row for each channel of each tile; for one with no features, only NaN to `counted`."""
 
     @abstractmethod
-    def code_image(
-        self, image: np.ndarray, value_range: tuple[float, float] | None = None
-    ) -> np.ndarray | None:
+    def code_image(self, image: np.ndarray, value_range: Range | None = None) -> np.ndarray | None:
         """A picture of the (first) codes of a grey image, 0 where none is counted; None if there is none."""

@@ -25,6 +25,9 @@ class Needs(NamedTuple):
     pad: int  # how far beyond the tile it reads
     mirror: bool  # whether the edge is mirrored there, or repeated
 
+    def padded_area(self, height: Any, width: Any) -> Any:
+        return (height + 2 * self.pad) * (width + 2 * self.pad)
+
 
 class Batch:
     """Some of the planes, to be described together: either on one sheet, or a single one in pieces."""
@@ -80,7 +83,9 @@ class _Piece(Sheet):
 
     def tile_sums(self, window: Window, function: Callable[..., Any], *arguments: Hashable) -> np.ndarray:
         if (key := (window, function, *arguments)) not in self.tile.sums:
-            [self.tile.sums[key]] = self.tile.total(lambda piece: [Sheet.tile_sums(piece, *key)])
+            [self.tile.sums[key]] = self.tile.total(
+                lambda piece: [Sheet.tile_sums(piece, window, function, *arguments)]
+            )
         return self.tile.sums[key]
 
 
@@ -91,11 +96,11 @@ def batches(planes: Planes, needs: Needs) -> Iterator[Batch]:
         size = (height, width) if planes.sizes is None else planes.sizes[0].tolist()
         if min(size) < needs.min_size:
             return
-        if size[0] * size[1] <= _MOST_UNCUT:
+        if needs.padded_area(*size) <= _MOST_UNCUT:
             yield from _of_one_size(planes, needs, *size)
             return
     sizes = np.tile([height, width], (count, 1)) if planes.sizes is None else planes.sizes
-    fitting, large = sizes.min(axis=1) >= needs.min_size, sizes.prod(axis=1) > _MOST_UNCUT
+    fitting, large = sizes.min(axis=1) >= needs.min_size, needs.padded_area(*sizes.T) > _MOST_UNCUT
     yield from _of_mixed_sizes(planes, needs, sizes, np.flatnonzero(fitting & ~large))
     for number in np.flatnonzero(fitting & large):
         layouts = pieces(sizes[number], needs.area, needs.halo, needs.pad)
@@ -104,7 +109,7 @@ def batches(planes: Planes, needs: Needs) -> Iterator[Batch]:
 
 def _of_one_size(planes: Planes, needs: Needs, height: int, width: int) -> Iterator[Batch]:
     count = len(planes.pixels)
-    step = min(max(needs.area // ((height + 2 * needs.pad) * (width + 2 * needs.pad)), 1), needs.most_tiles)
+    step = min(max(needs.area // needs.padded_area(height, width), 1), needs.most_tiles)
     unpadded = not needs.pad and planes.pixels.shape[1:] == (height, width)
     for start in range(0, count, step):
         chosen = np.arange(start, min(start + step, count))

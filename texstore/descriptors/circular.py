@@ -85,7 +85,7 @@ class Lbpv(_OnCircle):
         return self.bins("riu2").names
 
     def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
-        variances, span = sheet.plane(np.float64), sheet.scale.high - sheet.scale.low
+        variances, span = sheet.plane(np.float64), sheet.scale.span
         bits = Sampling(sheet).signs(self.points, self.radius, variances=variances)
         unit = (255 / span) * (255 / span) if span else 0
         yield self.pattern(sheet, bits, "riu2")._replace(weights=variances, unit=unit)
@@ -103,7 +103,7 @@ def _distances(sheet: Sheet, points: int, radius: int) -> tuple[np.ndarray, ...]
 def _magnitudes(sheet: Sheet, points: int, radius: int) -> np.ndarray:
     [means], sampling = sheet.tile_means(Window(radius, radius), _distances, points, radius), Sampling(sheet)
     floors, codes = sheet.less(sheet.reals, means * (1 - SUM_NOISE)), sampling.bits(points)
-    kernels.magnitudes(sheet.reals, sampling.circle(points, radius), sampling.ties, floors, codes)
+    kernels.magnitudes(sheet.reals, sampling.circle(points, radius), sheet.scale.noise, floors, codes)
     return run_labels(sheet, codes, points)
 
 

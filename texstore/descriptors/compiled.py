@@ -10,11 +10,11 @@ from .base import Described, Descriptor
 from .batches import Batch, Needs, batches
 from .planes import Planes, as_planes
 from .sheets import Sheet
-from .tiles import Tiles
+from .tiles import Range, Tiles
 
 
 class CompiledDescriptor(Descriptor):
-    """A descriptor that is made of kernels. It sees only sheets, whatever the tiles' type, size and channels."""
+    """A descriptor made of kernels. It sees only sheets, whatever the tiles' type, size and channels."""
 
     ordinal: ClassVar[bool] = False  # whether it only ever compares one pixel with another
     mirror: ClassVar[bool] = False  # beyond the tile's edge; otherwise the edge is repeated
@@ -42,9 +42,7 @@ class CompiledDescriptor(Descriptor):
     def min_size(self) -> int:
         return super().min_size + self.pair_distance
 
-    def fill(
-        self, tiles: Tiles, value_range: tuple[float, float] | None, normalize: bool, rows: Described
-    ) -> None:
+    def fill(self, tiles: Tiles, value_range: Range | None, normalize: bool, rows: Described) -> None:
         rows.counted[:] = np.nan
         planes = as_planes(tiles, value_range, self.ordinal)
         for batch in batches(planes, self.needs(planes)):
@@ -56,9 +54,7 @@ class CompiledDescriptor(Descriptor):
                 pixels, rows.values[chosen] = self.describe(batch, normalize, features), features
             rows.counted[chosen] = pixels / batch.layouts[0].areas
 
-    def code_image(
-        self, image: np.ndarray, value_range: tuple[float, float] | None = None
-    ) -> np.ndarray | None:
+    def code_image(self, image: np.ndarray, value_range: Range | None = None) -> np.ndarray | None:
         tiles = Tiles(np.asarray(image)[None, None], value_range=value_range)
         with np.errstate(all="ignore"):
             planes = as_planes(tiles, tiles.grey_scale(self.spec) if self.needs_range else None, self.ordinal)

@@ -9,7 +9,9 @@ from typing import ClassVar
 import numpy as np
 
 from texstore import kernels
+from texstore.errors import UsageError
 
+from .base import Kind
 from .batches import Batch
 from .compiled import CompiledDescriptor
 from .grid import bends, ternary
@@ -44,9 +46,9 @@ class CeTdp(HistogramDescriptor):
 
 
 class MatrixDescriptor(CompiledDescriptor):
-    """Its features are statistics of a plane of levels paired with itself, in four directions at each distance."""
+    """Statistics of a plane of levels paired with itself, in four directions at each distance."""
 
-    kind = "statistics"
+    kind: ClassVar[Kind] = "statistics"
     statistics: ClassVar[Sequence[str]] = FOUR_STATISTICS
     distances: tuple[int, ...]
 
@@ -101,13 +103,20 @@ class Glcm(MatrixDescriptor):
     )
     distances: tuple[int, ...] = distances_parameter(1)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.distances) * self.levels**2 > 2**23:
+            raise UsageError(
+                f"{self.spec} needs too much memory. Use fewer distances, or levels=256 or fewer."
+            )
+
     @cached_property
     def matrices(self) -> Matrices:
         return Matrices(range(self.levels), self.window)
 
     def level_plane(self, sheet: Sheet) -> np.ndarray:
         levels, scale = sheet.plane(np.min_scalar_type(self.levels - 1)), sheet.scale
-        span = scale.high - scale.low + scale.integers
+        span = scale.span + scale.integers
         kernels.quantise(sheet.pixels, scale.low, span or np.inf, self.levels, levels)
         return levels
 

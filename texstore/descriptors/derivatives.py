@@ -35,7 +35,7 @@ def _weighed(sheet: Sheet, offsets: Sequence[Offset], weights: Sequence[int], dt
 
 def _slack(sheet: Sheet, gain: float) -> np.ndarray | None:
     """How far rounding may have moved the difference of two floating-point pixels nearby, times `gain`."""
-    if sheet.scale.integers:
+    if sheet.scale.integers or sheet.scale.noise is None:
         return None
     largest = sheet.extreme(np.abs(sheet.pixels, out=sheet.plane(sheet.pixels.dtype)), 2, largest=True)
     return np.multiply(largest, gain * sheet.scale.noise, out=largest)

@@ -1,4 +1,4 @@
-"""Filter weights worked out in decimal arithmetic. Those from libm differ between machines in the last bit."""
+"""Filter weights in decimal arithmetic. Those from libm differ between machines in the last bit."""
 
 import math
 from decimal import Context, Decimal, localcontext
@@ -28,7 +28,7 @@ def _between(position: Decimal) -> list[tuple[int, Decimal]]:
 
 @cache
 def circle(points: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
-    """Offsets (point, corner, 2) and weights (point, corner) for bilinear samples, anticlockwise from the east."""
+    """Offsets (point, corner, 2) and weights (point, corner) of bilinear samples, anticlockwise from east."""
     offsets, weights = [], []
     with localcontext(_CONTEXT):
         for point in range(points):

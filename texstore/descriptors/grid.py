@@ -168,8 +168,8 @@ class Ltp(HistogramDescriptor):
         return prefixed(["upper", "lower"], numbered("code", 256))
 
     def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
-        span = sheet.scale.high - sheet.scale.low
-        gap = self.threshold * span / 255
+        span = sheet.scale.span
+        gap = self.threshold * (span / 255)
         gap = float(math.ceil(gap - 1e-9)) if sheet.scale.integers else gap - 1e-6 * span
         if sheet.pixels.dtype.kind == "u":
             gap = min(gap, 256.0**sheet.pixels.itemsize)  # no wider gap is possible, or fits

@@ -72,8 +72,8 @@ def pieces(size: np.ndarray, area: int, halo: int, pad: int) -> Iterator[Layout]
     """Cut one tile into rectangles of about `area`. The cuts depend on its size alone, so sums repeat."""
     height, width = size.tolist()
     side = max(math.isqrt(area), 4 * halo)
-    across = math.ceil(width / max(side, area // height))
-    down = math.ceil(height / max(side, area * across // width))
+    across = math.ceil(width / max(side, area // (height + 2 * pad)))
+    down = math.ceil(height / max(side, area // (width // across + 2 * pad)))
     size = size.reshape(1, 2)
     for row, column in np.ndindex(down, across):
         start, stop = (size * (row + end, column + end) // (down, across) for end in (0, 1))

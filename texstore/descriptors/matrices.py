@@ -47,7 +47,7 @@ class Pairing(NamedTuple):
 
 
 class Matrices:
-    """Symmetric matrices whose level i stands for `values[i]`, in the form that `kernels.pairing` explains."""
+    """Symmetric matrices whose level i stands for `values[i]`, in the form of `kernels.pairing`."""
 
     def __init__(self, values: Sequence[int], window: Window) -> None:
         self.values, self.window = np.array(values, np.int64), window

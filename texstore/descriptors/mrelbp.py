@@ -64,7 +64,7 @@ class Mrelbp(HistogramDescriptor):
         for radius in _RADII:
             window, codes = Window(radius, 3 * radius // 2), (sampling.bits(8), sampling.bits(8))
             outer = centres if radius == 2 else _median(sheet, radius + 1)[0], sampling.circle(8, radius)
-            kernels.two_rings(outer, inner, sampling.ties, spare, codes)
+            kernels.two_rings(outer, inner, sheet.scale.noise, spare, codes)
             around, across = (run_labels(sheet, bits, 8) for bits in codes)
             bright = at_least_its_mean(sheet, centres, sheet.tile_means(window, _median, 3)[0])
             yield Pattern(sheet.number(np.uint8, (bright, 2), (across, 10), (around, 10)), 200, window=window)

@@ -9,13 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from texstore.errors import suggest
+from texstore.errors import UsageError, suggest
 
 Check = Callable[[Any], Any]  # raises ValueError with the rest of a sentence that starts "... must be"
 
 
 def parameter(default: Any, check: Check) -> Any:
     return field(default=default, metadata={"check": check})
+
+
+def checked(owner: str, name: str, check: Check, value: Any) -> Any:
+    try:
+        return check(value)
+    except ValueError as error:
+        raise UsageError(f"In {owner}, {name} must be {error}") from None
 
 
 def number(least: float, most: float, whole: bool = False, advice: str = "") -> Check:
@@ -67,6 +74,11 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise ValueError(f"a finite number, a word, True, False, None or a list of those, not {value!r}.")
+
+
+def like(default: Any) -> Check:
+    """Any plain value. A number that equals the default, as 1 does 1.0, is the default."""
+    return lambda value: default if plain(value) == default else plain(value)
 
 
 def as_json(value: Any) -> Any:

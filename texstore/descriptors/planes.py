@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .tiles import Tiles
+from .tiles import Range, Tiles
 
 _ROOMY_EXPONENT = 400  # squares of float64 values below 2^400 can be added up without overflow
+
+Converted = tuple[np.ndarray, Range | None]  # the pixels, and the value range on their new scale
 
 
 @dataclass(frozen=True)
@@ -15,14 +17,9 @@ class Scale:
     """What the values of planes mean."""
 
     low: float  # the value range, where the descriptor needs one
-    high: float
+    span: float
     integers: bool  # even if they are now held as floats
-    noise: float  # relative differences up to this are rounding errors, and so ties
-
-    @property
-    def ties(self) -> tuple[float, float]:
-        """The absolute and the relative difference within which an interpolated sample equals a value."""
-        return 1e-9 * self.integers, self.noise
+    noise: float | None  # relative differences up to this are rounding errors; None for small integers
 
 
 @dataclass(frozen=True)
@@ -43,85 +40,82 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def as_planes(tiles: Tiles, value_range: tuple[float, float] | None, ordinal: bool) -> Planes:
+def as_planes(tiles: Tiles, value_range: Range | None, ordinal: bool) -> Planes:
     """`ordinal` says that only the order of the values matters."""
     count, channels, height, width = tiles.pixels.shape
-    kind, size = tiles.pixels.dtype.kind, tiles.pixels.dtype.itemsize
-    if size <= 4:
-        pixels, (low, high) = _from_narrow(tiles.pixels, value_range or (0, 0))
-    elif ordinal:
-        pixels, (low, high) = _in_order(tiles.pixels), (0, 0)
-    else:
-        pixels, (low, high) = (_from_wide_floats if kind == "f" else _from_wide_integers)(tiles, value_range)
-    pixels = np.require(pixels, pixels.dtype.newbyteorder("="), "CA").reshape(count * channels, height, width)
-    valid = None if tiles.valid is None else read_only(np.ascontiguousarray(tiles.valid, bool).view(np.uint8))
-    sizes = None if tiles.sizes is None else np.repeat(tiles.sizes.astype(np.int64), channels, axis=0)
-    noise = 1.25 * 2.0**-23 if pixels.dtype == np.float32 else 2.0**-46
+    pixels, value_range = _converted(tiles, value_range, ordinal)
+    pixels = np.require(pixels, pixels.dtype.newbyteorder("="), ["C", "A"])
+    low, high = value_range or (0, 0)
+    noise = {"f": 1.25 * 2.0**-23, "d": 2.0**-46}.get(pixels.dtype.char)
     return Planes(
-        read_only(pixels), valid, sizes, channels, Scale(float(low), float(high), kind != "f", noise)
+        read_only(pixels.reshape(count * channels, height, width)),
+        None if tiles.valid is None else read_only(np.ascontiguousarray(tiles.valid, bool).view(np.uint8)),
+        None if tiles.sizes is None else np.repeat(tiles.sizes.astype(np.int64), channels, axis=0),
+        channels,
+        Scale(float(low), float(high - low), tiles.pixels.dtype.kind != "f", noise),
     )
 
 
-def valid_pixels(tiles: Tiles) -> np.ndarray:
-    """Where (tile, channel, y, x) is data: finite, not masked and not padding."""
-    valid = np.isfinite(tiles.pixels)
-    if tiles.valid is not None:
-        valid &= tiles.valid[:, None].astype(bool, copy=False)
-    if tiles.sizes is not None:
-        heights, widths = tiles.sizes.T[:, :, None, None, None]
-        valid &= np.arange(valid.shape[2])[:, None] < heights
-        valid &= np.arange(valid.shape[3]) < widths
-    return valid
+def _converted(tiles: Tiles, value_range: Range | None, ordinal: bool) -> Converted:
+    pixels = tiles.pixels
+    match pixels.dtype.kind, pixels.dtype.itemsize:
+        case "u", 1 | 2:
+            return pixels, value_range
+        case "b", _:  # black and white, as a 1-bit file is read
+            return pixels * np.uint8(255), value_range and (255 * value_range[0], 255 * value_range[1])
+        case "i", 1 | 2 as size:
+            origin = -(1 << 8 * size - 1)
+            return np.add(pixels, -origin, dtype=f"u{size}", casting="unsafe"), _less(value_range, origin)
+        case "f", 2 | 4:
+            return pixels.astype(np.float32, copy=False), value_range
+        case _ if ordinal:
+            return _in_order(pixels), None
+        case "f", _:
+            return _from_wide_floats(tiles, value_range)
+        case _:
+            return _from_wide_integers(tiles, value_range)
 
 
-Converted = tuple[np.ndarray, tuple[float, float]]
-
-
-def _from_narrow(pixels: np.ndarray, value_range: tuple[float, float]) -> Converted:
-    kind, size = pixels.dtype.kind, pixels.dtype.itemsize
-    if kind in "bf":
-        return pixels.astype(np.uint8 if kind == "b" else np.float32, copy=False), value_range
-    if size == 4:
-        return pixels.astype(np.float64), value_range
-    if kind == "u":
-        return pixels, value_range
-    half, (low, high) = 1 << (8 * size - 1), value_range
-    return np.add(pixels, half, dtype=f"u{size}", casting="unsafe"), (low + half, high + half)
+def _less(value_range: Range | None, origin: int) -> Range | None:
+    return value_range and (value_range[0] - origin, value_range[1] - origin)
 
 
 def _in_order(pixels: np.ndarray) -> np.ndarray:
-    """Comparisons are exact in every 64-bit type, but Numba has no long double: that becomes ranks."""
+    """Comparisons are exact in every type, but Numba has no long double: that becomes ranks."""
     if pixels.dtype.char != np.dtype(np.longdouble).char:
         return pixels
     ranks = np.unique(pixels, return_inverse=True)[1].reshape(pixels.shape)
     return np.where(np.isfinite(pixels), ranks, np.nan)
 
 
-def _from_wide_integers(tiles: Tiles, value_range: tuple[float, float] | None) -> Converted:
+def _from_wide_integers(tiles: Tiles, value_range: Range | None) -> Converted:
     """Float64 cannot tell large integers apart, but it can their distances from a nearby origin."""
     pixels, limits = tiles.pixels, np.iinfo(tiles.pixels.dtype)
     if value_range:
-        start = min(max(math.floor(value_range[0]), limits.min), limits.max)
-        origin, value_range = np.array(start, pixels.dtype), (value_range[0] - start, value_range[1] - start)
+        nearest_zero = math.floor(min(max(value_range[0], 0), value_range[1]))
+        start = min(max(nearest_zero, limits.min), limits.max)
+        origin, value_range = np.array(start, pixels.dtype), _less(value_range, start)
     else:
-        origin = pixels.min((2, 3), keepdims=True, initial=limits.max, where=valid_pixels(tiles))
+        least, most = _extremes(tiles, limits.max, limits.min)
+        origin = np.where(most < 0, most, np.maximum(least, 0))
     below = pixels < origin
     distances = np.subtract(pixels, origin, dtype=np.uint64, casting="unsafe")
     result = np.negative(distances, out=distances, where=below).astype(np.float64)
-    return np.negative(result, out=result, where=below), value_range or (0, 0)
+    return np.negative(result, out=result, where=below), value_range
 
 
-def _from_wide_floats(tiles: Tiles, value_range: tuple[float, float] | None) -> Converted:
+def _from_wide_floats(tiles: Tiles, value_range: Range | None) -> Converted:
     """Scale by a power of two, which is exact, where sums and squares would overflow or vanish."""
-    pixels = tiles.pixels
-    if value_range:
-        peak = np.abs(np.array(value_range, float)).max()
-    else:
-        where = {"axis": (2, 3), "keepdims": True, "initial": 0, "where": valid_pixels(tiles)}
-        peak = np.maximum(np.max(pixels, **where), -np.min(pixels, **where))  # type: ignore[call-overload]
-    exponent = np.frexp(peak)[1]
+    ends = np.array(value_range, float) if value_range else _extremes(tiles, 0, 0)
+    exponent = np.frexp(np.abs(ends).max(axis=0))[1]
     shift = np.where(abs(exponent) > _ROOMY_EXPONENT, _ROOMY_EXPONENT - exponent, 0)
-    if shift.any():
-        pixels = np.ldexp(pixels, shift)
-    low, high = np.ldexp(np.array(value_range, float), shift) if value_range else (0, 0)
-    return pixels.astype(np.float64, copy=False), (low, high)
+    pixels = np.ldexp(tiles.pixels, shift) if shift.any() else tiles.pixels
+    return pixels.astype(np.float64, copy=False), value_range and tuple(np.ldexp(ends, shift))
+
+
+def _extremes(tiles: Tiles, above_all: float, below_all: float) -> np.ndarray:
+    """The least and the largest valid pixel of each channel of each tile."""
+    valid = tiles.validity()
+    where = valid if not valid.all() else True  # which is several times quicker
+    least = tiles.pixels.min((2, 3), keepdims=True, initial=above_all, where=where)
+    return np.array([least, tiles.pixels.max((2, 3), keepdims=True, initial=below_all, where=where)])

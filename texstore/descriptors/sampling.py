@@ -30,10 +30,6 @@ class Sampling(NamedTuple):
     def for_comparing(cls, sheet: Sheet, points: int, radius: float) -> Self:
         return cls(sheet, sheet.pixels.dtype == np.uint8 and points == 8 and radius in range(9))
 
-    @property
-    def ties(self) -> tuple[float, float] | None:
-        return None if self.whole else self.sheet.scale.ties
-
     def circle(self, points: int, radius: float) -> Circle:
         return _circle(self.sheet.width, points, radius, self.whole)
 
@@ -49,7 +45,9 @@ class Sampling(NamedTuple):
     ) -> np.ndarray:
         """Bit p is 1 where sample p ≥ centre."""
         values, codes = self.sheet.pixels if self.whole else self.sheet.reals, self.bits(points)
-        kernels.signs(values, self.circle(points, radius), self.ties, codes, distances, variances)
+        kernels.signs(
+            values, self.circle(points, radius), self.sheet.scale.noise, codes, distances, variances
+        )
         return codes
 
 
@@ -70,8 +68,7 @@ def run_labels(sheet: Sheet, codes: np.ndarray, points: int, turns: int = 1) -> 
 
 
 def at_least_its_mean(sheet: Sheet, values: np.ndarray, means: np.ndarray) -> np.ndarray:
-    floor, noise = sheet.scale.ties
-    limits = means - (floor + max(noise, SUM_NOISE) * abs(means))
+    limits = means - max(sheet.scale.noise or 0, 0 if sheet.scale.integers else SUM_NOISE) * abs(means)
     return sheet.exceeds(values, np.nextafter(limits, -np.inf))
 
 

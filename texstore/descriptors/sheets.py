@@ -22,7 +22,7 @@ BITS = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
 class Sheet:
-    """The pixels of some grey tiles, or of a piece of one, and the operations that descriptors are made of."""
+    """The pixels of some grey tiles, or of a piece of one, and the steps that descriptors are made of."""
 
     def __init__(self, pixels: np.ndarray, valid: np.ndarray | None, layout: Layout, scale: Scale) -> None:
         self.pixels, self.valid, self.layout, self.scale = pixels, valid, layout, scale

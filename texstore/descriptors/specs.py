@@ -51,7 +51,7 @@ def _configured(descriptor: Descriptor, _spelling: str, values: tuple, keywords:
 @lru_cache(maxsize=256)
 def _calls(spec: str) -> tuple[Call, ...]:
     try:
-        return tuple(map(_call, _terms(ast.parse(f"({spec}\n)", mode="eval").body)))
+        return tuple(map(_call, _terms(ast.parse(" ".join(spec.splitlines()).strip(), mode="eval").body)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise UsageError(f"Cannot read the descriptor {spec!r}. {_FORM}") from None
 

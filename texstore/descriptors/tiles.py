@@ -1,6 +1,7 @@
 """The input of every descriptor, and its checks."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from texstore.errors import InputError, UsageError
 
 MOST_PIXELS = 2**31 - 1  # in one tile: counts are 32-bit
+
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Tiles:
     pixels: np.ndarray  # (tile, channel, y, x), of any real type
     valid: np.ndarray | None = None  # bool (tile, y, x)
     sizes: np.ndarray | None = None  # (tile, 2): true height and width; the rest is padding
-    value_range: tuple[float, float] | None = None  # None means 0..255 for uint8
+    value_range: Range | None = None  # None means 0..255 for uint8
 
     def __post_init__(self) -> None:
         if self.pixels.dtype.kind not in "biuf":
@@ -27,7 +30,7 @@ class Tiles:
         count, _, height, width = self.pixels.shape
         if height * width > MOST_PIXELS:
             raise InputError(
-                f"A tile of {height} × {width} has more than {MOST_PIXELS:,} pixels. Cut it into smaller tiles."
+                f"A tile of {height} × {width} has more than {MOST_PIXELS:,} pixels. Cut it into tiles."
             )
         if self.valid is not None and self.valid.shape != (count, height, width):
             raise UsageError(f"The mask has the shape {self.valid.shape}, not {(count, height, width)}.")
@@ -40,23 +43,33 @@ class Tiles:
         valid, sizes = (None if array is None else array[chosen] for array in (self.valid, self.sizes))
         return replace(self, pixels=self.pixels[chosen], valid=valid, sizes=sizes)
 
-    def grey_scale(self, needed_by: str) -> tuple[float, float]:
+    def validity(self) -> np.ndarray:
+        """Where (tile, channel, y, x) is data: finite, not masked and not padding."""
+        valid = np.isfinite(self.pixels)
+        if self.valid is not None:
+            valid &= self.valid[:, None].astype(bool, copy=False)
+        if self.sizes is not None:
+            heights, widths = self.sizes.T[:, :, None, None, None]
+            valid &= np.arange(valid.shape[2])[:, None] < heights
+            valid &= np.arange(valid.shape[3]) < widths
+        return valid
+
+    def grey_scale(self, needed_by: str) -> Range:
         """The value range, for a descriptor that depends on it."""
-        if self.value_range is None:
-            if self.pixels.dtype == np.uint8:
-                return 0, 255
-            if self.pixels.dtype == np.bool_:
-                return 0, 1
+        dtype = self.pixels.dtype.name
+        if self.value_range is not None:
+            return _checked(self.value_range)
+        if dtype not in ("uint8", "bool"):
             raise UsageError(
-                f"{needed_by} depends on the grey scale, and {self.pixels.dtype.name} pixels do not imply one. "
+                f"{needed_by} depends on the grey scale, and {dtype} pixels do not imply one. "
                 "Give value_range=(low, high), the same for all images that you will compare."
             )
-        try:
-            low, high = np.asarray(self.value_range, object).tolist()
-            if math.isfinite(low) and math.isfinite(high) and low <= high:
-                return np.asarray(low).item(), np.asarray(high).item()
-        except (TypeError, ValueError):
-            pass
-        raise UsageError(
-            f"value_range must be two finite numbers, the lower first, not {self.value_range!r}."
-        )
+        return 0, 255 if dtype == "uint8" else 1
+
+
+def _checked(value_range: Range) -> Range:
+    with suppress(TypeError, ValueError, OverflowError):
+        low, high = (np.asarray(end).item() for end in value_range)  # NumPy's integers would wrap around
+        if math.isfinite(high - low) and low <= high:
+            return low, high
+    raise UsageError(f"value_range must be two finite numbers, the lower first, not {value_range!r}.")

@@ -9,7 +9,9 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
+
+from .compiling import intrinsic
 
 
 class _Blocks(types.SimpleIteratorType):
@@ -30,7 +32,8 @@ def blocks(_: Any, start: Any, stop: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         state = context.make_helper(builder, signature.return_type)
-        state.reached, state.stop, state.lanes = cgutils.alloca_once_value(builder, values[0]), *values[1:]
+        start, state.stop, state.lanes = values
+        state.reached = cgutils.alloca_once_value(builder, start)
         return state._getvalue()
 
     return _Blocks()(types.intp, types.intp, types.intp), emit

@@ -1,8 +1,8 @@
 """Patterns of samples on circles.
 
 A circle is (steps, weights, unit). The first two have a row for each sample and a column for the four pixels
-around it. Samples have the type of the weights, which add up to the unit. `ties` is None if samples are
-exact, or else (floor, noise): a sample within floor + noise · |value| of a value equals it.
+around it. Samples have the type of the weights, which add up to the unit. `noise` is the relative rounding
+error of the values, or None if they are small integers.
 """
 
 from typing import Any
@@ -12,9 +12,9 @@ from .compiling import Array, helper, kernel, u
 from .lanes import like, load, multiply_add, ones, store, where, zeros
 
 Circle = tuple[Array, Array, float]
-Ties = tuple[float, float] | None
 
 LANES = 32
+_SLACK_OF_INTEGERS = 1e-9  # nothing at all, where the weights are integers too
 
 
 @helper
@@ -26,14 +26,20 @@ def _inside(values: Array, circle: Circle) -> tuple[int, int]:
 
 
 @helper
-def _sample(values: Array, i: int, circle: Circle, p: int) -> Any:
+def _sample(values: Array, i: int, circle: Circle, p: int, noise: float | None) -> tuple:
+    """The sample, and the slack within which it ties with another value."""
     steps, weights, _ = circle
     sample = like(weights, load(values, i + steps[u(p), 0], LANES)) * weights[u(p), 0]
+    size = zeros(weights, LANES) + _SLACK_OF_INTEGERS
+    if noise is not None:
+        size = abs(sample)
     if steps[u(p), 0] != steps[u(p), 3]:
         for corner in range(1, 4):
             pixel = like(weights, load(values, i + steps[u(p), corner], LANES))
             sample = multiply_add(pixel, weights[u(p), corner], sample)
-    return sample
+            if noise is not None:
+                size = multiply_add(abs(pixel), weights[u(p), corner], size)
+    return sample, size if noise is None else size * noise
 
 
 @helper
@@ -41,26 +47,23 @@ def _centre(values: Array, i: int, circle: Circle) -> Any:
     return like(circle[1], load(values, i, LANES)) * circle[2]
 
 
-@helper
-def _slack(value: Any, ties: Ties) -> Any:
-    if ties is None:
-        return value - value
-    return ties[0] + ties[1] * abs(value)
-
-
 @kernel
 def signs(
-    values: Array, circle: Circle, ties: Ties, codes: Array, distances: Array | None, variances: Array | None
+    values: Array,
+    circle: Circle,
+    noise: float | None,
+    codes: Array,
+    distances: Array | None,
+    variances: Array | None,
 ) -> None:
     """Bit p is 1 where sample p ≥ centre. Also, if asked, the samples' mean distance from it and variance."""
     (start, stop), share = _inside(values, circle), 1 / len(circle[0])
     for i in blocks(start, stop, LANES):
         centre, code = _centre(values, i, circle), zeros(codes, LANES)
-        least = centre - _slack(centre, ties)
-        sizes = rises = squares = zeros(circle[1], LANES)
+        sizes = rises = squares = slack = zeros(circle[1], LANES)
         for p in range(len(circle[0])):
-            sample = _sample(values, i, circle, p)
-            code = where(sample >= least, code | 1 << p, code)
+            sample, slack = _sample(values, i, circle, p, noise)
+            code = where(sample >= centre - slack, code | 1 << p, code)
             rise = sample - centre
             rises, squares = rises + rise, squares + rise * rise
             if distances is not None:
@@ -69,35 +72,37 @@ def signs(
         if distances is not None:
             store(distances, i, sizes * share)
         if variances is not None:
-            store(variances, i, abs(squares - rises * rises * share) * share)
+            variance = (squares - rises * rises * share) * share
+            store(variances, i, where(variance <= slack * slack, 0, variance))
 
 
 @kernel
-def magnitudes(values: Array, circle: Circle, ties: Ties, floors: Array, codes: Array) -> None:
+def magnitudes(values: Array, circle: Circle, noise: float | None, floors: Array, codes: Array) -> None:
     """Bit p is 1 where sample p is at least as far from the centre as the floor, which is below it."""
     start, stop = _inside(values, circle)
     for i in blocks(start, stop, LANES):
         centre, code = _centre(values, i, circle), zeros(codes, LANES)
-        least = centre - load(floors, i, LANES) - _slack(centre, ties)
+        least = centre - load(floors, i, LANES)
         for p in range(len(circle[0])):
-            code = where(abs(_sample(values, i, circle, p) - centre) >= least, code | 1 << p, code)
+            sample, slack = _sample(values, i, circle, p, noise)
+            code = where(abs(sample - centre) >= least - slack, code | 1 << p, code)
         store(codes, i, code)
 
 
 @kernel
 def two_rings(
-    outer: tuple[Array, Circle], inner: tuple[Array, Circle], ties: Ties, spare: Array, codes: tuple
+    outer: tuple[Array, Circle], inner: tuple[Array, Circle], noise: float | None, spare: Array, codes: tuple
 ) -> None:
     """For circles of eight on two planes, two codes: outer sample p ≥ their mean, and ≥ inner sample p."""
     start, stop = _inside(outer[0], outer[1])
     for i in blocks(start, stop, LANES):
         total, around, across = zeros(spare, LANES), zeros(codes[0], LANES), zeros(codes[1], LANES)
         for p in range(8):
-            sample = _sample(outer[0], i, outer[1], p)
-            total += sample
-            sample += _slack(sample, ties)
-            across = where(sample >= _sample(inner[0], i, inner[1], p), across | 1 << p, across)
-            store(spare, p * LANES, sample)
+            sample, slack = _sample(outer[0], i, outer[1], p, noise)
+            other, other_slack = _sample(inner[0], i, inner[1], p, noise)
+            across = where(sample + slack >= other - other_slack, across | 1 << p, across)
+            total += sample - slack
+            store(spare, p * LANES, sample + slack)
         for p in range(8):
             around = where(load(spare, p * LANES, LANES) * 8 >= total, around | 1 << p, around)
         store(codes[0], i, around)

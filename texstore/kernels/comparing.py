@@ -102,7 +102,7 @@ def _sloping(digit: Any, level: int, _: int) -> Any:
 
 @kernel
 def turned(values: Array, ring: Ring, codes: Array) -> None:
-    """For the ternary digits of slopes: a neighbour passes unless it and the centre both fall or both rise."""
+    """For ternary digits of slopes: a neighbour passes unless both it and the centre fall, or rise."""
     _encode(values, _sloping, 1, ne, None, ring, codes)
 
 

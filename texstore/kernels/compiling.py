@@ -8,20 +8,21 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba import extending
 
 Array = np.ndarray
 Steps = tuple[int, ...]  # a tuple's length is known when compiling, so loops over it unroll
 
 # No fastmath: a shared cache needs the same bits on every CPU. Kernels allocate nothing, and
 # leaving out Numba's reference counting makes them much quicker to compile.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def _edition() -> str:
     """A digest of what Numba's cache overlooks: helpers in other files, and bounds checking."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(sources + b"checked" * bool(numba.config.BOUNDSCHECK)).hexdigest()[:12]
+    checked = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
+    return hashlib.sha256(sources + bytes([checked])).hexdigest()[:12]
 
 
 _EDITION = _edition()
@@ -30,7 +31,7 @@ _EDITION = _edition()
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop on first use, to run without the GIL, and keep it on disk where that is possible."""
     function.__qualname__ += f"_{_EDITION}"  # cache files are named after the function
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no cache folder is writable
         compiled.enable_caching()
     return compiled
@@ -38,7 +39,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that becomes part of the kernels that call it."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return extending.register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that writes LLVM instructions for the types, and the constants, that it is called with."""
+    return extending.intrinsic(prefer_literal=True)(function)
 
 
 # An index cast to this needs no test for counting from the end.

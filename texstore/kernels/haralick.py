@@ -20,6 +20,11 @@ _N_LOG_N = _COUNTS * np.array([log2(max(count, 1.0)) for count in _COUNTS.tolist
 
 
 @helper
+def _entry(entries: Array, entry: int) -> tuple:
+    return np.int64(entries[u(entry), 0]), np.int64(entries[u(entry), 1])
+
+
+@helper
 def _pairs(entries: Array, start: int, end: int) -> int:
     pairs = 0
     for entry in range(start, end):
@@ -93,7 +98,7 @@ def moments(entries: Array, ends: Array, shift: int, values: Array, closeness: A
         unit = unit_for(pairs)
         sums = sum_squares = gaps = gap_squares = near = energy = 0
         for entry in range(start, ends[tile]):
-            cell, count = np.int64(entries[u(entry), 0]), np.int64(entries[u(entry), 1])
+            cell, count = _entry(entries, entry)
             low = cell & ((1 << shift) - 1)
             i, j = values[u(low)], values[u(low + (cell >> shift))]
             gap = abs(i - j)
@@ -108,7 +113,7 @@ def moments(entries: Array, ends: Array, shift: int, values: Array, closeness: A
 
 @helper
 def _drain(counts: Array, first: int, last: int, total: int, unit: float) -> int:
-    """The entropy times the total of a histogram that is empty outside `first`..`last`. Leaves it all empty."""
+    """Entropy times total of a histogram that is empty outside `first`..`last`. Leaves it all empty."""
     bits = n_log_n(total, unit)
     for i in range(first, last + 1):
         bits -= n_log_n(counts[u(i)], unit)
@@ -128,7 +133,7 @@ def entropies(entries: Array, ends: Array, shift: int, zeros: Array, result: Arr
         unit = unit_for(pairs)
         cell_bits, least, most = n_log_n(pairs, unit), 1 << shift, 0
         for entry in range(start, ends[tile]):
-            cell, count = np.int64(entries[u(entry), 0]), np.int64(entries[u(entry), 1])
+            cell, count = _entry(entries, entry)
             low, gap = cell & ((1 << shift) - 1), cell >> shift
             levels[u(low)] += count
             levels[u(low + gap)] += count

@@ -13,7 +13,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from .compiling import intrinsic
 
 
 class Lanes(types.Type):
@@ -45,7 +47,8 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes)
         return builder.shuffle_vector(first, first, ir.VectorType(index, target.count)(None))
     if source.real != target.real:
         to_real = builder.sitofp if source.signed else builder.uitofp
-        return (to_real if target.real else builder.fptosi)(value, vector)
+        to_whole = builder.fptosi if target.signed else builder.fptoui
+        return (to_real if target.real else to_whole)(value, vector)
     if getattr(source.dtype, "bitwidth", 1) > target.dtype.bitwidth:
         return (builder.fptrunc if source.real else builder.trunc)(value, vector)
     return (builder.fpext if source.real else builder.sext if source.signed else builder.zext)(value, vector)
@@ -133,7 +136,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: Lan
     return builder.bitcast(builder.gep(plane.data, [first]), context.get_value_type(lanes).as_pointer())
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def load(_: Any, plane: Any, first: Any, count: Any) -> Any:
     """`plane[first : first + count]`, for a constant count."""
     lanes = Lanes(plane.dtype, count.literal_value)
@@ -156,7 +159,7 @@ def store(_: Any, plane: Any, first: Any, vector: Any) -> Any:
     return types.none(plane, first, vector), emit
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def zeros(_: Any, plane: Any, count: Any) -> Any:
     """A vector of the plane's type."""
     lanes = Lanes(plane.dtype, count.literal_value)

@@ -1,4 +1,4 @@
-"""Logarithm and exponential from + - × ÷ alone. Those of NumPy and libm differ between CPUs in the last bit."""
+"""Logarithm and exponential from + - × ÷ alone. NumPy's and libm's differ between CPUs in the last bit."""
 
 import math
 
