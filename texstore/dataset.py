@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from texstore import evaluate, export, query, upkeep, views
+from texstore import evaluate, export, query, report, upkeep, views
 from texstore.descriptors import DEFAULT_SPECS, Descriptor, Tiles
 from texstore.extract import Extraction, extract
 from texstore.ingest import Summary, drop_images, relabel
@@ -118,6 +118,9 @@ class Dataset:
 
     def __len__(self) -> int:
         return self._version.tiles
+
+    def _repr_html_(self) -> str:
+        return report.dataset_html(self)
 
     def __repr__(self) -> str:
         facts = self._version.facts

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from texstore import upkeep
+from texstore import report, upkeep
 from texstore.dataset import Dataset
 from texstore.ingest import Options, ingest, mirror_name
 from texstore.storage import log, root
@@ -81,6 +81,9 @@ class Store:
 
     def __contains__(self, name: str) -> bool:
         return name in log.log_names(self._objects) and bool(log.newest(self._objects, name).entries)
+
+    def _repr_html_(self) -> str:
+        return report.store_html(self.location, upkeep.inventory(self._versions()))
 
     def __repr__(self) -> str:
         lines = [f"  {Dataset(version)!r}" for version in self._versions()]
