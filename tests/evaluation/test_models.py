@@ -56,6 +56,7 @@ def chi_square(roots, others):
         ("lda", "statistics", LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.01)),
         ("lda", "histogram", LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.01)),
         ("liblinear", "histogram", LinearSVC(C=100, dual=False)),
+        ("liblinear", "statistics", LinearSVC(C=10, dual=False)),
         ("knn", "statistics", KNeighborsClassifier(1)),
         ("knn", "histogram", KNeighborsClassifier(1, metric=chi_square, algorithm="brute")),
     ],

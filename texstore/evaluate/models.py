@@ -46,10 +46,16 @@ class Model:
         return estimator.set_params(**dict.fromkeys(open_seeds, seed))
 
 
+def _liblinear(layout: Layout) -> LinearSVC:
+    # Standardised statistics spread far wider than rooted histograms: the same C would overfit and stall.
+    penalty = PENALTY / 10 if layout.kinds == ("statistics",) else PENALTY
+    # The primal solver draws no random numbers, so fits on several threads cannot disturb each other.
+    return LinearSVC(C=penalty, dual=False)
+
+
 _BUILT_IN = (
     Model("svm", lambda layout: KernelSVM(), most_tiles=_QUADRATIC_LIMIT),
-    # The primal solver draws no random numbers, so fits on several threads cannot disturb each other.
-    Model("liblinear", lambda layout: LinearSVC(C=PENALTY, dual=False), bytes_per_value=40),
+    Model("liblinear", _liblinear, bytes_per_value=40),
     Model("mlp", lambda layout: make_pipeline(UnitSpread(), MLPClassifier(max_iter=500)), holds_gil=True),
     Model("knn", lambda layout: NearestTile(layout.is_histogram), most_tiles=_QUADRATIC_LIMIT),
     Model("lda", lambda layout: LinearDiscriminant(), streamed=True),
