@@ -234,8 +234,18 @@ def test_local_processes_need_no_main_guard_and_give_the_same_scores(tmp_path, p
         "from texstore.evaluate import evaluate, scoring\n"
         "scoring._WORTH_PROCESSES = 0\n"
         "print(evaluate(blobs(), model='mlp', folds=2)['prediction'].values.tolist())\n"
+        "import joblib\n"
+        "assert joblib.Parallel(2)([joblib.delayed(abs)(-1)]) == [1]\n"
     )
     run = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert scoring._WORTH_PROCESSES > 10_000
     assert json.loads(run.stdout) == evaluate(blobs(), model="mlp", folds=2)["prediction"].values.tolist()
     assert not run.stderr
+
+
+@pytest.mark.slow
+def test_local_processes_recover_from_a_failed_fit(monkeypatch):
+    monkeypatch.setattr(scoring, "_WORTH_PROCESSES", 0)
+    with pytest.raises(ValueError, match="'C' parameter"):
+        evaluate(blobs(), model=SVC(C=-1), folds=2)
+    assert evaluate(blobs(noise=0.1), model=SVC(), folds=2)["accuracy"] == 1

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from texstore.cluster import active_client, compute, worker_count
+from texstore.cluster import compute
 from texstore.errors import UsageError, listing, suggest
 
 from .batches import Source
 from .fitting import Matrix, Test
 from .models import Model, parse_models, settle_models
+from .processes import compute_on_processes
 from .results import Verdicts, tabulate
 from .samples import select_samples
 from .splits import TRAINS, Protocol, Split, make_split
 from .streaming import Stream
 
-# Feature values, summed over fits, below which starting processes takes longer than they save.
-_WORTH_PROCESSES = 2_000_000
+_WORTH_PROCESSES = 2_000_000  # feature values, summed over fits
 
 Pair = tuple[str, str]  # a descriptor and a model
 Repeats = list[list[Test]]
@@ -56,7 +56,7 @@ def evaluate(
     longest = max(source.layout.length for source in sources)
     models = settle_models(models, drawn.most_training, longest)
     plan = {pair: tests for source in sources for pair, tests in _plan(source, models, drawn, protocol.seeds)}
-    verdicts, stopped = _run(plan, drawn, _local_scheduler(models, drawn, sources))
+    verdicts, stopped = _run(plan, drawn, _suits_processes(models, drawn, sources))
     scores = tabulate(verdicts, drawn).assign_coords(
         spec=("descriptor", [variable.attrs["spec"] for variable in features.values()]),
         length=("descriptor", [source.layout.length for source in sources]),
@@ -89,18 +89,17 @@ def _plan(source: Source, models: list[Model], split: Split, seeds: range) -> It
         return stream.test([training.train(model, seed)], fold)
 
     for model in models:
-        yield (
-            (source.name, model.name),
-            [tests(model, *each) for each in zip(seeds, split.folds, strict=True)],
-        )
+        repeats = [tests(model, seed, fold) for seed, fold in zip(seeds, split.folds, strict=True)]
+        yield (source.name, model.name), repeats
 
 
 def _run(
-    plan: dict[Pair, Repeats], split: Split, scheduler: dict[str, Any]
+    plan: dict[Pair, Repeats], split: Split, on_processes: bool
 ) -> tuple[dict[Pair, list[Verdicts]], list[str]]:
     """The verdicts on the whole `tile` dimension for each pair and repeat, and notes on unfinished fits."""
     tests = [(pair, repeat, test) for pair in plan for repeat, own in enumerate(plan[pair]) for test in own]
-    results = compute(*(test.task for *_, test in tests), label="Evaluating", **scheduler)
+    run = compute_on_processes if on_processes else compute
+    results = run(*(test.task for *_, test in tests), label="Evaluating")
     truth = split.samples.truth
     whole = {pair: np.full((len(split.folds), 2, len(truth)), -1, truth.dtype) for pair in plan}
     stopped = defaultdict(set)
@@ -114,16 +113,12 @@ def _run(
     return {pair: [Verdicts(*repeat) for repeat in whole[pair]] for pair in plan}, notes
 
 
-def _local_scheduler(models: list[Model], split: Split, sources: list[Source]) -> dict[str, Any]:
-    """Processes for models that threads would not speed up. Loky's need no port and no `__main__` guard."""
-    wanted = any(model.holds_gil for model in models) and not any(model.streamed for model in models)
+def _suits_processes(models: list[Model], split: Split, sources: list[Source]) -> bool:
+    """Whether threads would wait for the GIL, and there is enough work to pay for starting processes."""
+    if any(model.streamed for model in models) or not any(model.holds_gil for model in models):
+        return False
     fits = sum(int(fold.max()) + 1 for fold in split.folds)
-    values = fits * split.most_training * sum(source.layout.length for source in sources)
-    if not wanted or values < _WORTH_PROCESSES or active_client() or worker_count() == 1:
-        return {}
-    from joblib.externals.loky import get_reusable_executor
-
-    return {"scheduler": get_reusable_executor(worker_count(), timeout=60), "chunksize": 1}
+    return fits * split.most_training * sum(source.layout.length for source in sources) >= _WORTH_PROCESSES
 
 
 def _settings(protocol: Protocol, split: Split) -> dict[str, Any]:

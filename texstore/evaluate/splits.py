@@ -23,9 +23,7 @@ _HOLD_OUT_REGIONS = 25
 class Split(NamedTuple):
     kind: str
     samples: Samples
-    folds: list[
-        np.ndarray
-    ]  # for each repeat and each tile of the data set: its test fold, TRAINS or LEFT_OUT
+    folds: list[np.ndarray]  # for each repeat and tile of the data set: its fold, TRAINS or LEFT_OUT
     notes: list[str]
 
     @property
@@ -101,28 +99,33 @@ def _drawn(samples: Samples, protocol: Protocol) -> Split:
         regions = protocol.folds if protocol.train is None else _HOLD_OUT_REGIONS
         samples, unit, notes = units.grouped_units(samples, regions)
     per_class = units.units_per_class(samples, unit)
-    count = min(protocol.folds, int(per_class.min()))
-    if protocol.train is None and count < protocol.folds:
-        notes.append(
-            f"Used {count} folds, not {protocol.folds}: the class {samples.classes[per_class.argmin()]} "
-            f"has only {count} images, groups or regions that can be kept apart."
-        )
-    # A unit with several classes is placed for the one that can least spare it.
+    strata = _rarest_class(samples, unit, per_class)
+    if protocol.train is None:
+        count = _fold_count(protocol.folds, per_class, samples.classes, notes)
+        folds = [_deal(strata, np.bincount(unit), count, seed)[unit] for seed in protocol.seeds]
+    else:
+        folds = [_hold_out(samples, strata, unit, protocol.train, seed)[unit] for seed in protocol.seeds]
+    if protocol.split == "random" and _crossing(units.groups(samples), folds[0]).any():
+        notes.append("The random split has tiles of an image or group on both sides, which flatters scores.")
+    return _finish(protocol.split or "grouped", samples, folds, notes)
+
+
+def _rarest_class(samples: Samples, unit: np.ndarray, per_class: np.ndarray) -> np.ndarray:
+    """The class that each unit is placed for: of those in it, the one that can least spare it."""
     by_rarity = np.argsort(per_class, kind="stable")
     rarest = np.full(unit.max() + 1, len(per_class))
     np.minimum.at(rarest, unit, np.argsort(by_rarity)[samples.codes])
-    strata, sizes = by_rarity[rarest], np.bincount(unit)
-    folds = [
-        _deal(strata, sizes, count, seed)[unit]
-        if protocol.train is None
-        else _hold_out(samples, strata, unit, protocol.train, seed)[unit]
-        for seed in protocol.seeds
-    ]
-    if protocol.split == "random" and _crossing(units.groups(samples), folds[0]).any():
+    return by_rarity[rarest]
+
+
+def _fold_count(wanted: int, per_class: np.ndarray, classes: np.ndarray, notes: list[str]) -> int:
+    count = min(wanted, int(per_class.min()))
+    if count < wanted:
         notes.append(
-            "The random split puts tiles of one image or group on both sides, which flatters scores."
+            f"Used {count} folds, not {wanted}: the class {classes[per_class.argmin()]} "
+            f"has only {count} images, groups or regions that can be kept apart."
         )
-    return _finish(protocol.split or "grouped", samples, folds, notes)
+    return count
 
 
 def _deal(strata: np.ndarray, sizes: np.ndarray, count: int, seed: int) -> np.ndarray:
