@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 import texstore as tx
+from texstore import inputs
 
 SCENE = skimage.data.grass()[:83, :150]
 VALID = np.random.default_rng(0).random(SCENE.shape) > 0.02
@@ -133,13 +134,25 @@ def test_a_cell_of_a_huge_scene_computes_only_its_own_blocks():
 
 @pytest.mark.parametrize("layout", [{"tile": (32, 32)}, {"rowsperstrip": 8, "compression": "zlib"}], ids=str)
 def test_a_file_is_read_in_parts_with_its_mask(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr("texstore.maps.scenes._READ_PIXELS", 4096)
+    monkeypatch.setattr("texstore.maps.scenes._CHUNK", 50)
     tifffile.imwrite(tmp_path / "scene.tif", SCENE, **layout)
     tifffile.imwrite(tmp_path / "mask.tif", VALID, **layout)
     Image.fromarray(VALID).save(tmp_path / "mask.png")
     for mask in (tmp_path / "mask.tif", tmp_path / "mask.png", VALID):
         cells = tx.texture_map(tmp_path / "scene.tif", "glcm", 9, mask=mask)
         np.testing.assert_array_equal(cells, described(SCENE, "glcm", 9, 1, VALID))
+
+
+@pytest.mark.parametrize(("name", "reads"), [("tiled.tif", 6), ("striped.tif", 3), ("whole.png", 1)])
+def test_tasks_share_a_read_only_where_the_file_needs_it(tmp_path, monkeypatch, name, reads):
+    tifffile.imwrite(tmp_path / "tiled.tif", SCENE, tile=(16, 48))
+    tifffile.imwrite(tmp_path / "striped.tif", SCENE)
+    Image.fromarray(SCENE).save(tmp_path / "whole.png")
+    calls, read = [], inputs.read
+    monkeypatch.setattr(inputs, "read", lambda *arguments: calls.append(arguments) or read(*arguments))
+    cells = tx.texture_map(tmp_path / name, "glcm", 9).values
+    np.testing.assert_array_equal(cells, described(SCENE, "glcm", 9, 1))
+    assert len(calls) == reads
 
 
 def test_a_page_must_be_chosen_among_several(tmp_path):

@@ -54,11 +54,11 @@ class Grid:
             marks = (running[self.window :] - running[: -self.window])[:: self.stride].T
         return marks / self.window**2
 
-    def task_side(self, shape: tuple[int, int], features: int) -> int:
+    def task_side(self, shape: tuple[int, int], features: int, most_rows: int | None) -> int:
         """Cells along a task's side: a power of two that bounds its memory and time, and keeps cores busy."""
         most = min(
             math.isqrt(_TASK_BYTES // (4 * features)),
-            _TASK_SIDE // self.stride,
+            min(_TASK_SIDE, most_rows or _TASK_SIDE) // self.stride,
             math.isqrt(_TASK_WORK) // self.window,
             max(_LEAST_SIDE // self.stride, math.isqrt(math.prod(shape) // _LEAST_TASKS)),
         )

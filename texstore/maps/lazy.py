@@ -72,20 +72,22 @@ def _check(job: WindowJob, scene: Scene) -> None:
 def _cells(job: WindowJob, scene: Scene, features: int) -> da.Array:
     grid = job.grid
     rows, columns = map(grid.cells, scene.size)
-    chunks = da.core.normalize_chunks(grid.task_side((rows, columns), features), (rows, columns))
+    side = grid.task_side((rows, columns), features, scene.file and scene.file.most_rows)
+    chunks = da.core.normalize_chunks(side, (rows, columns))
+    result: dict[str, Any] = {
+        "drop_axis": 0,
+        "new_axis": 2,
+        "chunks": (*chunks, (features + 1,)),
+        "meta": np.empty((0, 0, 0), np.float32),
+        "token": "texture-map",
+    }
+    if scene.file:
+        return da.map_blocks(job, scene.file.blocks(grid, chunks), **result)
     used = scene.layers[:, : grid.pixels(rows), : grid.pixels(columns)]
+    aligned = used.rechunk((-1, *map(grid.pixel_chunks, chunks)), method="tasks")
+    depth = {axis: (0, grid.overlap if len(chunks[axis - 1]) > 1 else 0) for axis in (1, 2)}
     return da.map_overlap(
-        job,
-        used.rechunk((-1, *map(grid.pixel_chunks, chunks)), method="tasks"),
-        depth={axis: (0, grid.overlap if len(chunks[axis - 1]) > 1 else 0) for axis in (1, 2)},
-        boundary="none",
-        trim=False,
-        allow_rechunk=False,
-        drop_axis=0,
-        new_axis=2,
-        chunks=(*chunks, (features + 1,)),
-        meta=np.empty((0, 0, 0), np.float32),
-        token="texture-map",
+        job, aligned, depth=depth, boundary="none", trim=False, allow_rechunk=False, **result
     )
 
 

@@ -1,11 +1,8 @@
 """Whatever is to be mapped, as one lazy array with its coordinates."""
 
-import math
 import os
-import uuid
 from collections.abc import Hashable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask.array as da
@@ -14,19 +11,22 @@ import xarray as xr
 
 from .. import inputs
 from ..errors import InputError, UsageError
-from ..inputs import Page, Picture, Reading
+from ..inputs import Picture, Reading
 from . import geo
+from .grid import Grid
+from .reading import ImageFile, as_layers
 
-_READ_PIXELS = 1 << 22
+_CHUNK = 2048
 
 
 @dataclass(frozen=True)
 class Scene:
-    layers: da.Array  # (channel, y, x), and then one more layer that is non-zero where pixels are valid
+    layers: da.Array  # as `as_layers` gives them
     dims: tuple[Hashable, Hashable] = ("y", "x")
     coords: dict[Hashable, xr.Variable] = field(default_factory=dict)
     attrs: dict[str, Any] = field(default_factory=dict)
     geo_tags: geo.GeoTags = field(default_factory=dict)
+    file: ImageFile | None = None  # if the layers are exactly its own
 
     @property
     def size(self) -> tuple[int, int]:
@@ -38,60 +38,20 @@ def open_scene(
 ) -> Scene:
     if isinstance(scene, str | os.PathLike):
         if isinstance(mask, str | os.PathLike | None):
-            return _from_file(_locate(scene), None if mask is None else _locate(mask), reading, page)
-        return _masked(_from_file(_locate(scene), None, reading, page), mask)
+            return _from_file(ImageFile.open(scene, mask, reading, page))
+        return _masked(_from_file(ImageFile.open(scene, None, reading, page)), mask)
     opened = _from_array(scene, reading, channel_axis)
     return opened if mask is None else _masked(opened, mask)
 
 
-def _locate(path: str | os.PathLike) -> str:
-    found = inputs.discover([path])
-    if len(found) > 1:
-        raise UsageError(
-            f"{os.fspath(path)} holds {len(found):,} images, and a map is of one. Name one file."
-        )
-    return found[0].location
-
-
-def _from_file(location: str, mask: str | None, reading: Reading, page: int | None) -> Scene:
-    pages = inputs.read_pages(location, reading, mask)
-    if page not in range(len(pages)) and (page is not None or len(pages) > 1):
-        raise UsageError(
-            f"{location} has {len(pages):,} pages. Choose one with page, from 0 to {len(pages) - 1}."
-        )
-    about = pages[page or 0]
-    layers = da.map_blocks(
-        partial(_read_block, location, reading, page or 0, mask),
-        chunks=da.core.normalize_chunks((-1, *_read_shape(about)), (about.channels + 1, *about[:2])),
-        meta=np.empty((0, 0, 0), about.dtype),
-        name=f"read-{uuid.uuid4().hex}",  # the file may have changed since a cluster last read it
-    )
-    tags = inputs.read_geo_tags(location)
-    ground = geo.ground_coordinates(tags, about.height, about.width)
-    return Scene(
-        layers, coords={dim: xr.Variable(dim, values) for dim, values in ground.items()}, geo_tags=tags
-    )
-
-
-def _read_shape(page: Page) -> tuple[int, int]:
-    """A few million pixels, in whole blocks of the file, so that each is decoded once."""
-    rows, columns = page.block
-    width = min(page.width, columns * max(1, math.isqrt(_READ_PIXELS) // columns))
-    return min(page.height, rows * max(1, _READ_PIXELS // width // rows)), width
-
-
-def _read_block(
-    location: str, reading: Reading, page: int, mask: str | None, block_info: Any = None
-) -> np.ndarray:
-    _, rows, columns = block_info[None]["array-location"]
-    return _as_layers(inputs.read(location, reading, page, (slice(*rows), slice(*columns)), mask))
-
-
-def _as_layers(picture: Picture) -> np.ndarray:
-    channels, *size = picture.pixels.shape
-    layers = np.empty((channels + 1, *size), picture.pixels.dtype)
-    layers[:-1], layers[-1] = picture.pixels, 1 if picture.valid is None else picture.valid
-    return layers
+def _from_file(file: ImageFile) -> Scene:
+    size = file.page.height, file.page.width
+    layers = file.blocks(Grid(1, 1), da.core.normalize_chunks((min(_CHUNK, file.most_rows), _CHUNK), size))
+    tags = inputs.read_geo_tags(file.location)
+    coords: Any = {
+        dim: xr.Variable(dim, values) for dim, values in geo.ground_coordinates(tags, *size).items()
+    }
+    return Scene(layers, coords=coords, geo_tags=tags, file=file)
 
 
 def _from_array(scene: Any, reading: Reading, channel_axis: int | str | None) -> Scene:
@@ -109,7 +69,7 @@ def _from_array(scene: Any, reading: Reading, channel_axis: int | str | None) ->
     if reading.nodata is None:
         reading = Reading(nodata=scene.attrs.get("_FillValue", scene.attrs.get("nodata")))
     # `chunk` leaves on disk what xarray has not loaded.
-    pixels = _lazy((scene if scene.chunks else scene.variable.chunk(dict.fromkeys(dims, 2048))).data)
+    pixels = _lazy((scene if scene.chunks else scene.variable.chunk(dict.fromkeys(dims, _CHUNK))).data)
     coords = {name: value.variable for name, value in scene.coords.items() if set(value.dims) <= set(dims)}
     attrs = {name: scene.attrs[name] for name in ("crs", "grid_mapping") if name in scene.attrs}
     return Scene(_by_the_rule(pixels, axes, reading), dims, coords, attrs)
@@ -121,7 +81,7 @@ def _lazy(array: Any) -> da.Array:
     if isinstance(array, xr.Dataset):
         raise UsageError("The scene is an xarray Dataset. Pass one of its variables.")
     array = array if hasattr(array, "dtype") else np.asarray(array)
-    return da.from_array(array, chunks=2048, name=False, asarray=not np.ma.isMaskedArray(array))
+    return da.from_array(array, chunks=_CHUNK, name=False, asarray=not np.ma.isMaskedArray(array))
 
 
 def _axes(
@@ -150,7 +110,7 @@ def _by_the_rule(pixels: da.Array, axes: list[int], reading: Reading) -> da.Arra
 
 def _rule_block(pixels: np.ndarray, reading: Reading) -> np.ndarray:
     valid: Any = ~np.ma.getmaskarray(pixels).any(axis=0) if np.ma.isMaskedArray(pixels) else None
-    return _as_layers(inputs.from_array(np.asarray(pixels), reading, valid))
+    return as_layers(inputs.from_array(np.asarray(pixels), reading, valid))
 
 
 def _masked(scene: Scene, mask: Any) -> Scene:
@@ -165,9 +125,9 @@ def _masked(scene: Scene, mask: Any) -> Scene:
         )
     marks = mask.rechunk(scene.layers.chunks[1:])[None]
     layers = da.map_blocks(_mask_block, scene.layers, marks, meta=scene.layers._meta)
-    return Scene(**vars(scene) | {"layers": layers})
+    return replace(scene, layers=layers, file=None)
 
 
 def _mask_block(layers: np.ndarray, marks: np.ndarray) -> np.ndarray:
     valid = (layers[-1] != 0) & (np.nan_to_num(np.ma.filled(marks[0], 0)) != 0)
-    return _as_layers(Picture(layers[:-1], valid))
+    return as_layers(Picture(layers[:-1], valid))
