@@ -8,6 +8,7 @@ import panel as pn
 from markupsafe import Markup
 
 from texstore.dataset import Dataset
+from texstore.descriptors import DEFAULT_SPECS
 from texstore.errors import TexstoreError, UsageError
 from texstore.report import TileBrowser
 from texstore.report.markup import note
@@ -23,10 +24,10 @@ from .tiles_view import TilesView
 VIEWS = ("Store", "Tiles", "Features", "Results", "Run")
 
 _TABS = """
-.bk-btn-group .bk-btn { padding: 13px 16px 11px; color: #627080; font-size: 14px; background: none !important;
-  border: 0; border-bottom: 3px solid transparent; border-radius: 0 !important; box-shadow: none !important; }
-.bk-btn-group .bk-btn:hover { color: #1c2733; }
-.bk-btn-group .bk-btn.bk-active { color: #2563a8; font-weight: 600; border-bottom-color: #2563a8; }
+.bk-btn-group .bk-btn { padding: 15px 16px; font-size: 14px; background: none !important;
+  border: 0 !important; border-radius: 0 !important; outline: 0; }
+.bk-btn-group .bk-btn:is(:hover, :focus-visible) { box-shadow: inset 0 -3px #c9d3de; }
+.bk-btn-group .bk-btn.bk-active { color: #2563a8 !important; box-shadow: inset 0 -3px #2563a8 !important; }
 """
 
 
@@ -44,8 +45,11 @@ class Dashboard(pn.viewable.Viewer):
             options=list(VIEWS), value=first, stylesheets=[_TABS], margin=0
         )
         self.view.param.watch(lambda event: self._open(), "value")
-        self.dataset = select([], self._open)
+        self.dataset = select([])
         self._list_datasets(dataset)
+        self.dataset.param.watch(lambda event: self._open(), "value")
+        self._refresh = pn.widgets.Button(name="Refresh", align="center", margin=(0, 0, 0, 8))
+        self._refresh.on_click(lambda event: self.refresh())
         self.layout = column(self._header(), self._body, styles={"background": "#f3f5f8"}, margin=0)
         self._open()
 
@@ -70,10 +74,8 @@ class Dashboard(pn.viewable.Viewer):
             PurePath(self._store.location).name
         )
         brand = Html(name, sizing_mode=None, align="center", margin=(0, 28, 0, 0))
-        refresh = pn.widgets.Button(name="Refresh", align="center", margin=(0, 0, 0, 8))
-        refresh.on_click(lambda event: self.refresh())
         bar = {"background": "#fff", "border-bottom": "1px solid #e3e8ee", "padding": f"0 {GAP + 2}px"}
-        return row(brand, self.view, pn.HSpacer(), self.dataset, refresh, styles=bar, margin=0)
+        return row(brand, self.view, pn.HSpacer(), self.dataset, self._refresh, styles=bar, margin=0)
 
     def _list_datasets(self, wanted: str | None) -> None:
         try:
@@ -103,7 +105,7 @@ class Dashboard(pn.viewable.Viewer):
             return message(note(f"{name} has no tiles.", "empty"))
         cached = cached_specs(dataset)
         if view == "Run":
-            return RunView(dataset, cached, self._forget_stale_views).layout
+            return RunView(dataset, cached, self._follow_job).layout
         if view == "Tiles":
             return TilesView(self._browser(name, dataset.version), cached).layout
         if not cached:
@@ -112,8 +114,10 @@ class Dashboard(pn.viewable.Viewer):
             )
         return FeaturesView(self._browser(name, dataset.version), cached).layout
 
-    def _forget_stale_views(self) -> None:
-        self._views = {key: view for key, view in self._views.items() if key[0] in ("Run", "Tiles")}
+    def _follow_job(self, running: bool) -> None:
+        self._refresh.disabled = running  # it would drop the view that shows the job's progress
+        if not running:
+            self._views = {key: view for key, view in self._views.items() if key[0] in ("Run", "Tiles")}
 
 
 def cached_specs(dataset: Dataset) -> list[str]:
@@ -125,4 +129,6 @@ def cached_specs(dataset: Dataset) -> list[str]:
         except UsageError:  # a teammate's own descriptor
             return False
 
-    return list(filter(is_ready, dict.fromkeys(row["spec"] for row in dataset.info()["descriptors"])))
+    ready = list(filter(is_ready, dict.fromkeys(row["spec"] for row in dataset.info()["descriptors"])))
+    favourites = [spec for spec in DEFAULT_SPECS if set(spec.split("+")) <= set(ready)]
+    return list(dict.fromkeys(favourites + ready))

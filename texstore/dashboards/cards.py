@@ -14,12 +14,9 @@ from texstore.errors import TexstoreError
 from texstore.report.markup import STYLE, note
 
 SHEET = files(__package__).joinpath("dashboard.css").read_text("utf-8")
-_CARD = {
-    "background": "#fff",
-    "border": "1px solid #e3e8ee",
-    "border-radius": "8px",
-    "padding": "10px 14px 14px",
-}
+_CARD = """:host { align-self: stretch !important; padding: 10px 14px 14px; background: #fff;
+  border: 1px solid #e3e8ee; border-radius: 8px; }"""
+_STICKY = ":host { align-self: start !important; position: sticky !important; top: 6px; }"
 GAP = 12
 
 
@@ -64,12 +61,15 @@ def pickable(content: Html, on_pick: Callable[[str], object]) -> Picker:
     return picker
 
 
-def card(title: str | Html, *body: Any, controls: Sequence[Any] = (), **options: Any) -> pn.Column:
+def card(
+    title: str | Html, *body: Any, controls: Sequence[Any] = (), sticky: bool = False, **options: Any
+) -> pn.Column:
     name = Html(heading(title)) if isinstance(title, str) else title
     name.align = "center"
-    top = pn.Row(name, *controls, sizing_mode="stretch_width", min_height=32, margin=(0, 0, 6, 0))
-    defaults = {"sizing_mode": None if "width" in options else "stretch_width", "margin": GAP // 2}
-    return pn.Column(top, *body, styles=_CARD | options.pop("styles", {}), **defaults | options)
+    top = row(name, *controls, min_height=32, margin=(0, 0, 6, 0))
+    sizing = None if "width" in options else "stretch_width"
+    sheets = [_CARD, _STICKY] if sticky else [_CARD]
+    return pn.Column(top, *body, stylesheets=sheets, sizing_mode=sizing, margin=GAP // 2, **options)
 
 
 def row(*items: Any, **options: Any) -> pn.Row:
@@ -80,9 +80,12 @@ def column(*items: Any, **options: Any) -> pn.Column:
     return pn.Column(*items, sizing_mode="stretch_width", **options)
 
 
-def select(options: Any, on_change: Callable[[], object], width: int = 190, **more: Any) -> pn.widgets.Select:
+def select(
+    options: Any, on_change: Callable[[], object] | None = None, width: int = 190, **more: Any
+) -> pn.widgets.Select:
     widget = pn.widgets.Select(options=options, width=width, margin=(0, 0, 0, 8), align="center", **more)
-    widget.param.watch(lambda event: on_change(), "value")
+    if on_change:
+        widget.param.watch(lambda event: on_change(), "value")
     return widget
 
 
@@ -92,7 +95,7 @@ def heading(title: str, detail: str = "") -> Markup:
 
 def message(markup: Markup) -> pn.Column:
     """A card with nothing else in it."""
-    return pn.Column(Html(markup), styles=_CARD, sizing_mode="stretch_width", margin=GAP // 2)
+    return column(Html(markup), stylesheets=[_CARD], margin=GAP // 2)
 
 
 def failure(error: Exception) -> Markup:

@@ -1,83 +1,70 @@
 """A descriptor's features: a projection, the profile of each class, and the tiles most like a chosen one."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 import panel as pn
 import xarray as xr
 from markupsafe import Markup
 
 from texstore.report import Sample, TileBrowser
-from texstore.report.features import profiles_chart, tile_features
-from texstore.report.markup import note, render
+from texstore.report.features import profiles_chart
+from texstore.report.markup import NO_LABEL, note, render
 from texstore.report.sampling import PROJECTIONS
 
+from .background import finished
 from .cards import Html, card, column, failure, heading, pickable, row, select
 from .inspector import Gallery, Inspector
 from .scatter import Scatter
 
-_SIMILAR, _SELECTED_A_PAGE = 11, 20
+_SIMILAR, _SELECTED_A_PAGE = 12, 20
 
 
 class FeaturesView:
     def __init__(self, browser: TileBrowser, cached: Sequence[str]) -> None:
-        self._dataset, self._browser = browser.dataset, browser
-        self._sample: Sample | None = None
-        self._position = 0
-        self._spec, self._method = (
-            select(list(cached), self._load, 150),
-            select(list(PROJECTIONS), self._load, 84),
-        )
-        self._scatter, self._note, self._profiles = (
-            Scatter(self._selected),
-            Html(css_classes=["sample"]),
-            Html(),
-        )
-        self._gallery = Gallery(browser, _SELECTED_A_PAGE, self._inspect)
+        self._browser = browser
+        self._spec, self._method = select(list(cached), width=150), select(list(PROJECTIONS), width=84)
+        for widget in (self._spec, self._method):
+            widget.param.watch(self._reload, "value")
+        self._plot, self._profiles = column(), Html()
+        self._projection = card("Projection", self._plot, controls=[self._spec, self._method])
+        self._gallery = Gallery(browser, _SELECTED_A_PAGE, self._inspect, labelled=True)
         self._inspector = Inspector(browser, cached, fixed=True)
-        self._similar_title, self._similar = Html(), Html(css_classes=["similar"])
-        self._search_all = pn.widgets.Button(
-            name=f"Search all {len(self._dataset):,} tiles", margin=0, align="center"
-        )
-        self._search_all.on_click(self._search_everywhere)
-        self.layout = self._arrange()
-        self._load()
+        self._similar = SimilarTiles(browser, self._inspect)
+        top, profiles = row(self._projection, self._gallery.layout), card("Class profiles", self._profiles)
+        self.layout = row(column(top, self._similar.layout, profiles), self._inspector.layout)
+        self._present(self._project)
 
-    def _arrange(self) -> pn.Row:
-        labels = list(self._browser.counts)
-        legend = pickable(
-            Html(render("legend", labels=labels)),
-            lambda pick: self._scatter.select(self._browser.positions(labels[int(pick)])),
-        )
-        self._projection = card(
-            "Projection", self._scatter.layout, legend, self._note, controls=[self._spec, self._method]
-        )
-        similar = pickable(self._similar, lambda pick: self._inspect(int(pick)))
-        self._similar_card = card(self._similar_title, similar, controls=[self._search_all], visible=False)
-        cards = (
-            row(self._projection, self._gallery.layout),
-            self._similar_card,
-            card("Class profiles", self._profiles),
-        )
-        return row(column(*cards), self._inspector.layout)
+    def _project(self) -> tuple[Sample, pd.DataFrame]:
+        sample = Sample.of(self._browser, self._spec.value)
+        return sample, sample.project(self._method.value)
 
-    def _load(self) -> None:
-        self._inspector.spec.value = self._spec.value
-        self._similar_card.visible = False
-        with self._projection.param.update(loading=True):
-            self._note.show(self._project)
+    async def _reload(self, event: object) -> None:
+        asked = self._spec.value, self._method.value
+        self._projection.loading = True
+        outcome = await finished(self._project)
+        if asked == (self._spec.value, self._method.value):  # or a later choice will show its own
+            self._present(outcome)
+            self._projection.loading = False
+
+    def _present(self, project: Callable[[], tuple[Sample, pd.DataFrame]]) -> None:
+        self._inspector.spec.value, self._similar.layout.visible = self._spec.value, False
         self._selected(np.empty(0, int))
+        try:
+            self._sample, projection = project()
+        except Exception as error:
+            self._plot[:] = [Html(failure(error))]
+            self._profiles.put(Markup())
+            return
+        scatter = Scatter(projection, self._sample.labels, self._selected)
+        self._plot[:] = [scatter.layout, self._legend(scatter), Html(note(self._sample.note))]
+        self._profiles.put(profiles_chart(self._sample))
 
-    def _project(self) -> Markup:
-        self._sample, self._scatter.layout.visible = None, False
-        self._profiles.put(Markup())
-        self._sample = sample = Sample.of(self._browser, self._spec.value)
-        self._scatter.show(sample.project(self._method.value), sample.labels)
-        self._scatter.layout.visible = True
-        few = note("Profiles compare classes, and these tiles have fewer than two.", "empty")
-        self._profiles.put(profiles_chart(sample) if len(sample.labels.unique()) > 1 else few)
-        return note(sample.note)
+    def _legend(self, scatter: Scatter) -> pn.viewable.Viewable:
+        labels = list(self._browser.counts)
+        legend = Html(render("legend", labels=labels))
+        return pickable(legend, lambda pick: scatter.select(self._browser.positions(labels[int(pick)])))
 
     def _selected(self, positions: np.ndarray) -> None:
         if not len(positions):
@@ -90,33 +77,39 @@ class FeaturesView:
             self._inspect(int(positions[0]))
 
     def _inspect(self, position: int) -> None:
-        self._position = position
         self._inspector.show(position)
-        if sample := self._sample:
-            self._search_all.visible, self._similar_card.visible = not sample.is_whole, True
-            self._name_search("" if sample.is_whole else f"among the sample of {len(sample.positions):,}")
-            self._similar.show(lambda: self._hits(sample.nearest(self._query(), _SIMILAR + 1)))
+        self._similar.show(self._sample, position)
 
-    def _query(self) -> np.ndarray:
-        return tile_features(self._dataset.read([self._position])[0], self._spec.value)
+
+class SimilarTiles:
+    """Searches the sample at once. Searching every tile scans all features, so it waits to be asked."""
+
+    def __init__(self, browser: TileBrowser, on_pick: Callable[[int], object]) -> None:
+        self._browser, self._title, self._tiles = browser, Html(), Html(css_classes=["similar"])
+        self._everywhere = pn.widgets.Button(name=f"Search all {len(browser.dataset):,} tiles", margin=0)
+        self._everywhere.on_click(self._search_everywhere)
+        tiles = pickable(self._tiles, lambda pick: on_pick(int(pick)))
+        self.layout = card(self._title, tiles, controls=[self._everywhere], visible=False)
+
+    def show(self, sample: Sample, position: int) -> None:
+        self._query = position, str(sample.features.name)
+        self.layout.visible, self._everywhere.visible = True, not sample.is_whole
+        among = "" if sample.is_whole else f"in the sample of {len(sample.positions):,}"
+        self._present(among, lambda: sample.nearest(self._browser.features(*self._query), _SIMILAR + 1))
 
     async def _search_everywhere(self, event: object) -> None:
-        """It scans every block on the workers, so it runs only when asked to."""
-        asked = self._position, self._spec.value
-        with self._similar_card.param.update(loading=True):
-            try:
-                found = self._hits(await asyncio.to_thread(self._dataset.similar, *asked, _SIMILAR + 1))
-            except Exception as error:
-                found = failure(error)
-        if asked == (self._position, self._spec.value):
-            self._name_search(f"among all {len(self._dataset):,}")
-            self._similar.put(found)
+        query, dataset = self._query, self._browser.dataset
+        with self.layout.param.update(loading=True):
+            outcome = await finished(lambda: dataset.similar(*query, _SIMILAR + 1))
+        if query == self._query:
+            self._present(f"among all {len(dataset):,}", outcome)
 
-    def _name_search(self, where: str) -> None:
-        self._similar_title.put(heading(f"Most like tile {self._position}", where))
+    def _present(self, among: str, search: Callable[[], xr.Dataset]) -> None:
+        self._title.put(heading(f"Most like tile {self._query[0]}", among))
+        self._tiles.show(lambda: self._gallery(search()))
 
-    def _hits(self, hits: xr.Dataset) -> Markup:
-        positions, distances = hits["index"].values, hits["distance"].values
-        others = np.flatnonzero(positions != self._position)[:_SIMILAR]
-        labels = self._browser.labels[positions]
-        return self._browser.gallery(positions[others], [f"{distances[n]:.2f} {labels[n]}" for n in others])
+    def _gallery(self, hits: xr.Dataset) -> Markup:
+        hits = hits.isel(tile=np.flatnonzero(hits["index"] != self._query[0])[:_SIMILAR])
+        positions = hits["index"].values
+        found = zip(self._browser.labels[positions], hits["distance"].values, strict=True)
+        return self._browser.gallery(positions, [f"{label or NO_LABEL}\n{far:.3g}" for label, far in found])

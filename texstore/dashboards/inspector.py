@@ -54,7 +54,10 @@ class Pager:
 class Gallery:
     """Any number of tiles, of which it reads one page."""
 
-    def __init__(self, browser: TileBrowser, size: int, on_pick: Callable[[int], object]) -> None:
+    def __init__(
+        self, browser: TileBrowser, size: int, on_pick: Callable[[int], object], labelled: bool = False
+    ) -> None:
+        self._labelled = labelled
         self._browser, self._size, self._positions = browser, size, np.empty(0, int)
         self._title, self._tiles, self._pager = Html(), Html(css_classes=["tiles"]), Pager(self._draw)
         body = pickable(self._tiles, lambda pick: on_pick(int(pick)))
@@ -72,7 +75,9 @@ class Gallery:
 
     def _draw(self) -> None:
         start = self._pager.page * self._size
-        self._tiles.show(lambda: self._browser.gallery(self._positions[start : start + self._size]))
+        positions = self._positions[start : start + self._size]
+        captions = self._browser.labels[positions].tolist() if self._labelled else None
+        self._tiles.show(lambda: self._browser.gallery(positions, captions))
 
 
 class Inspector:
@@ -87,8 +92,7 @@ class Inspector:
         self._body.css_classes = ["inspector"]
         known = [*specs, *(descriptor.spec for descriptor in catalogue())]
         self.spec = select(list(dict.fromkeys(known)), self._draw, visible=not fixed)
-        sticky = {"position": "sticky", "top": "6px"}
-        self.layout = card("Tile", self._body, controls=[self.spec], width=310, styles=sticky)
+        self.layout = card("Tile", self._body, controls=[self.spec], width=310, sticky=True)
 
     def show(self, position: int) -> None:
         self._position = position

@@ -54,7 +54,7 @@ class ResultView:
         remarks = [f"{protocol(scores)} Version {about['version']}, by {about['who']}.", *about["notes"]]
         ranking = pickable(self._ranking, lambda pick: self._choose(int(pick)))
         ranking = card("Ranking", ranking, Html(Markup().join(map(note, remarks))), controls=[chooser])
-        cmc = card("Cumulative match", self._cmc, width=360, styles={"align-self": "stretch"})
+        cmc = card("Cumulative match", self._cmc, width=360)
         matrix = card(self._matrix_title, pickable(self._matrix, self._open_cell))
         self._gallery: Gallery | None = None
         try:
@@ -74,6 +74,8 @@ class ResultView:
         self._ranking.put(charts.ranking_chart(self._scores, place, brief=True))
         self._cmc.put(charts.cmc_chart(self._scores, place))
         self._matrix_title.put(heading("Confusion", f"{descriptor} with {model}"))
+        if self._gallery:
+            self._inspector.spec.value = self._rows["spec"][place]
         labels = self._scores["label"].values.tolist()
         if mistakes := confused_pairs(self._scores, descriptor, model):
             self._show_cell(labels.index(mistakes[0].label), labels.index(mistakes[0].predicted))

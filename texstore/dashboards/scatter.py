@@ -5,61 +5,52 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 import panel as pn
-from bokeh.models import ColumnDataSource, HoverTool
+from bokeh.models import ColumnDataSource, HoverTool, Plot
 from bokeh.plotting import figure
 
 from texstore.report.markup import NO_LABEL, colour
 
 
 class Scatter:
-    def __init__(self, on_select: Callable[[np.ndarray], object]) -> None:
-        self._points = ColumnDataSource(
-            {name: [] for name in ("x", "y", "colour", "label", "position")}, name="points"
-        )
-        self._on_select = on_select
-        self._points.selected.on_change("indices", self._selected)
-        self._figure = figure(
-            tools="lasso_select,box_select,tap,pan,wheel_zoom,reset",
-            active_drag="lasso_select",
-            height=390,
-            sizing_mode="stretch_width",
-            outline_line_color="#e3e8ee",
-        )
-        self._figure.add_tools(HoverTool(tooltips="@label", limit=1, visible=False))
-        self._dots = self._figure.scatter(
-            "x", "y", source=self._points, color="colour", alpha=0.75, line_width=0
-        )
-        self._style()
-        self.layout = pn.pane.Bokeh(self._figure, sizing_mode="stretch_width", margin=0)
+    """`on_select` gets the positions of the selected tiles."""
 
-    def show(self, projection: pd.DataFrame, labels: pd.Categorical) -> None:
+    def __init__(
+        self, projection: pd.DataFrame, labels: pd.Categorical, on_select: Callable[[np.ndarray], object]
+    ) -> None:
         order = np.random.default_rng(0).permutation(len(labels))  # or the last class would hide the others
+        self._positions = projection.index.to_numpy()[order]
         x, y = projection.to_numpy(np.float32)[order].T
-        self._points.selected.indices = []
-        self._points.data = {
-            "x": x,
-            "y": y,
-            "colour": [colour(code) for code in labels.codes[order]],
-            "label": [label or NO_LABEL for label in labels[order]],
-            "position": projection.index.to_numpy(np.float64)[order],
-        }
-        self._dots.glyph.size = 7 if len(labels) < 1200 else 5
-        self._figure.xaxis.axis_label, self._figure.yaxis.axis_label = projection.columns
+        colours = [colour(code) for code in labels.codes[order].tolist()]
+        names = [label or NO_LABEL for label in labels[order]]
+        columns = {"x": x, "y": y, "colour": colours, "label": names, "tile": self._positions.tolist()}
+        self._points = ColumnDataSource(columns)
+        self._points.selected.on_change(
+            "indices", lambda attribute, old, new: on_select(self._positions[sorted(new)])
+        )
+        plot = _plot(self._points, size=7 if len(labels) < 1200 else 5)
+        plot.xaxis.axis_label, plot.yaxis.axis_label = projection.columns
+        self.layout = pn.pane.Bokeh(plot, sizing_mode="stretch_width", margin=0)
 
     def select(self, positions: np.ndarray) -> None:
-        self._points.selected.indices = np.flatnonzero(
-            np.isin(self._points.data["position"], positions)
-        ).tolist()
+        self._points.selected.indices = np.flatnonzero(np.isin(self._positions, positions)).tolist()
 
-    def _selected(self, attribute: str, old: object, new: list[int]) -> None:
-        self._on_select(np.sort(np.asarray(self._points.data["position"], np.int64)[list(new)]))
 
-    def _style(self) -> None:
-        self._figure.toolbar.logo = None
-        self._figure.grid.grid_line_color = "#f0f3f7"
-        for axis in self._figure.axis:
-            axis.update(axis_line_color=None, major_tick_line_color=None, minor_tick_line_color=None)
-            axis.update(major_label_text_font_size="0px", axis_label_text_font_style="normal")
-            axis.update(
-                axis_label_text_color="#627080", axis_label_text_font_size="11px", axis_label_standoff=0
-            )
+def _plot(points: ColumnDataSource, size: int) -> Plot:
+    plot = figure(
+        name="projection",
+        tools="lasso_select,box_select,tap,pan,wheel_zoom,reset",
+        active_drag="lasso_select",
+        height=380,
+        sizing_mode="stretch_width",
+        outline_line_color="#e3e8ee",
+    )
+    plot.add_tools(HoverTool(tooltips="@label, tile @tile", limit=1, visible=False))
+    dots = {"color": "colour", "size": size, "line_width": 0, "alpha": 0.8, "nonselection_alpha": 0.2}
+    plot.scatter("x", "y", source=points, **dots)
+    plot.toolbar.logo = None
+    plot.grid.grid_line_color = "#f0f3f7"
+    for axis in plot.axis:  # the figures on a projection's axes mean nothing
+        axis.update(axis_line_color=None, major_tick_line_color=None, minor_tick_line_color=None)
+        axis.update(major_label_text_font_size="0px", axis_label_text_font_style="normal")
+        axis.update(axis_label_text_color="#627080", axis_label_text_font_size="11px", axis_label_standoff=0)
+    return plot

@@ -16,9 +16,6 @@ def store_view(store: Store, chosen: str | None, choose: Callable[[str], object]
     view = column(card(Html(heading("Data sets", store.location)), pickable(datasets, choose)))
     for info in listing:
         if info["name"] == chosen:
-            cached = card(
-                Html(heading("Cached descriptors", info["name"])), Html(render("cached", info=info))
-            )
-            versions = card(Html(heading("Versions", info["name"])), Html(render("versions", info=info)))
-            view.append(row(cached, versions))
+            cached, versions = (Html(render(part, info=info)) for part in ("cached", "versions"))
+            view.append(row(card("Cached descriptors", cached), card("Versions", versions, width=480)))
     return view

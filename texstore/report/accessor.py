@@ -9,7 +9,7 @@ from texstore import report
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from .plots import Plot
+    from .output import Plot
 
 
 @xr.register_dataset_accessor("texstore")

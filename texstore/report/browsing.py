@@ -9,16 +9,17 @@ import pandas as pd
 import xarray as xr
 from markupsafe import Markup
 
-from texstore.descriptors import Tiles
+from texstore.descriptors import Descriptor, Tiles, parse
 
-from .markup import render
+from .markup import counted, render
+from .output import Plot, as_text
 from .pictures import tile_url
 
 Positions = Sequence[int] | np.ndarray
 
 _THUMBNAIL = 128
 _PIXELS_AT_ONCE = 1 << 25
-_CLASSES_IN_OVERVIEW = 12
+_MOST_SHOWN = 100
 
 
 class TileSource(Protocol):
@@ -63,10 +64,22 @@ class TileBrowser:
         chosen = self._coordinates.drop_vars("content").isel(tile=np.asarray(positions, np.int64))
         return pd.DataFrame({name: column.values for name, column in chosen.coords.items()}, index=positions)
 
+    def features(self, position: int, spec: str | Descriptor) -> np.ndarray:
+        """One tile's features, computed from its pixels: quicker than reading its block of the cache."""
+        (tile,) = self.dataset.read([position])
+        return np.concatenate([descriptor.compute(tile).values[0] for descriptor in parse(spec)])
+
+    def show(self, positions: Positions) -> Plot:
+        """Some tiles with their labels, for Jupyter. Of more than a hundred, an even spread."""
+        shown = spread(np.asarray(positions, np.int64), _MOST_SHOWN)
+        title = counted(len(positions), "tile") + f", {len(shown)} shown" * (len(shown) < len(positions))
+        places = self.places(shown)
+        return Plot(title, self.gallery(shown, places["label"].tolist()), as_text(places))
+
     def gallery(self, positions: Positions, captions: Sequence[str] | None = None) -> Markup:
         return render("gallery", tiles=self._thumbnails(positions, captions))
 
-    def overview(self, across: int, start: int = 0, classes: int = _CLASSES_IN_OVERVIEW) -> Markup:
+    def overview(self, across: int, classes: int, start: int = 0) -> Markup:
         """A row of examples for each of some classes."""
         labels = list(self.counts)[start : start + classes]
         examples = [self.examples(label, across) for label in labels]

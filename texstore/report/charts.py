@@ -9,7 +9,7 @@ from markupsafe import Markup
 from .markup import render
 from .scores import ranked
 
-_MOST_CURVES, _MOST_RANKS, _MOST_CLASSES = 8, 20, 64
+_MOST_CURVES, _MOST_RANKS, _MOST_CLASSES = 12, 20, 64
 
 
 class Axis(NamedTuple):

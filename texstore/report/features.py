@@ -8,12 +8,12 @@ from markupsafe import Markup
 from texstore.descriptors import Descriptor, Tiles, parse
 
 from .browsing import TileBrowser
-from .markup import render
+from .markup import note, render
 from .pictures import codes_url, strip_url, tile_url
 from .sampling import Sample
 
 _SIDE = 320
-_LARGEST_BINS, _MOST_STATISTICS, _MOST_PROFILES = 3, 60, 64
+_LARGEST_BINS, _MOST_STATISTICS, _MOST_PROFILES = 3, 400, 64
 
 
 def tile_details(browser: TileBrowser, position: int, spec: str | Descriptor) -> Markup:
@@ -24,12 +24,8 @@ def tile_details(browser: TileBrowser, position: int, spec: str | Descriptor) ->
     return render("tile", position=position, place=place, url=tile_url(tile, _SIDE), parts=parts)
 
 
-def tile_features(tile: Tiles, spec: str | Descriptor) -> np.ndarray:
-    return np.concatenate([descriptor.compute(tile).values[0] for descriptor in parse(spec)])
-
-
 def _part(descriptor: Descriptor, tile: Tiles) -> dict[str, Any]:
-    values, names = tile_features(tile, descriptor), descriptor.feature_names(tile.pixels.shape[1])
+    values, names = descriptor.compute(tile).values[0], descriptor.feature_names(tile.pixels.shape[1])
     part = {"spec": descriptor.spec, "length": len(values), "codes": None, "bars": None, "values": []}
     if np.isnan(values).all():
         return part
@@ -51,6 +47,8 @@ def _part(descriptor: Descriptor, tile: Tiles) -> dict[str, Any]:
 def profiles_chart(sample: Sample) -> Markup:
     """A strip for each class, red where its features are above the others' and blue where below."""
     profiles = sample.profiles()
+    if len(profiles) < 2:
+        return note("Profiles compare classes, and these tiles have fewer than two.", "empty")
     rows = [
         {
             "label": label,

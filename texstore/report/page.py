@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from markupsafe import Markup
 
 from texstore.errors import UsageError
-from texstore.replacing import replacing
 from texstore.version import __version__
 
 from . import charts
 from .browsing import TileBrowser, TileSource, spread
 from .markup import render
+from .output import write_page
 from .scores import choose, confused_pairs, confused_tiles, problems, protocol, ranked, require_scores, title
 
 _MISTAKES, _TILES_A_MISTAKE, _TILES_A_CLASS, _CLASSES = 6, 5, 10, 40
@@ -30,15 +29,6 @@ def write_report(result: xr.Dataset, path: str | os.PathLike[str], dataset: Tile
     sections = [_problem(name, scores) for name, scores in problems(result).items()]
     details = _details(result, browser) if "confusion" in result else None
     return write_page(path, title(result), render("report", **about, problems=sections, details=details))
-
-
-def write_page(path: str | os.PathLike[str], heading: str, body: Markup) -> Path:
-    target = Path(path).expanduser()
-    if target.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"This writes a web page, so {target} must end in .html.")
-    with replacing(target) as scratch:
-        scratch.write_text(render("page", title=heading, body=body), "utf-8")
-    return target
 
 
 def _evaluated(dataset: TileSource, result: xr.Dataset) -> TileSource:

@@ -1,9 +1,6 @@
 """Results plotted in one call."""
 
-import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 import xarray as xr
@@ -12,30 +9,11 @@ from markupsafe import Markup
 from texstore.errors import UsageError, suggest
 
 from . import charts
-from .markup import for_notebook, note, percent
-from .page import write_page
+from .markup import note
+from .output import Plot, as_text
 from .scores import choose, problems, protocol, ranked, require_scores, title
 
 KINDS = ("ranking", "cmc", "confusion", "classes")
-
-
-@dataclass(frozen=True)
-class Plot:
-    """A chart in Jupyter, and a table of its figures anywhere else."""
-
-    title: str
-    html: Markup
-    text: str
-
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write it as a web page."""
-        return write_page(path, self.title, Markup("<section>{}</section>").format(self.html))
-
-    def _repr_html_(self) -> str:
-        return str(for_notebook(Markup("<h2>{}</h2>{}").format(self.title, self.html)))
-
-    def __repr__(self) -> str:
-        return f"{self.title}\n{self.text}"
 
 
 def plot(
@@ -66,7 +44,7 @@ def _of_all(
     html, lines = [], []
     for name, scores in problems(result).items():
         html.append((Markup("<h3>{}</h3>").format(name) if name else Markup()) + chart(scores))
-        lines += [name, _text(table(scores))]
+        lines += [name, as_text(table(scores))]
     remarks = [protocol(result), *result.attrs.get("notes", ())]
     return Plot(
         title(result), Markup().join([*html, *map(note, remarks)]), "\n".join(filter(None, lines + remarks))
@@ -76,9 +54,9 @@ def _of_all(
 def _of_one(chosen: xr.Dataset, kind: str) -> Plot:
     heading = f"{chosen['descriptor'].item()} with {chosen['model'].item()}"
     if kind == "confusion":
-        return Plot(heading, charts.confusion_chart(chosen), _text(chosen["confusion"].to_pandas()))
+        return Plot(heading, charts.confusion_chart(chosen), as_text(chosen["confusion"].to_pandas()))
     table = chosen[["precision", "recall", "f1"]].reset_coords(drop=True).to_dataframe()
-    return Plot(heading, charts.classes_chart(chosen), _text(table))
+    return Plot(heading, charts.classes_chart(chosen), as_text(table))
 
 
 def _ranking_table(scores: xr.Dataset) -> pd.DataFrame:
@@ -88,9 +66,3 @@ def _ranking_table(scores: xr.Dataset) -> pd.DataFrame:
 
 def _cmc_table(scores: xr.Dataset) -> pd.DataFrame:
     return scores["cmc"].isel(rank=slice(10)).to_series().dropna().unstack("rank")
-
-
-def _text(table: pd.DataFrame) -> str:
-    text = table.to_string(float_format=percent, na_rep="–")
-    # A terminal would obey the control characters of a label.
-    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)

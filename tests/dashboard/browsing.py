@@ -1,0 +1,61 @@
+"""A real Chromium, and a dashboard for it to visit. The benchmark uses these too."""
+
+import shutil
+import sys
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from tests.servers import free_port, running
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+LAPTOP = {"width": 1366, "height": 800}
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+@contextmanager
+def watched_page(browser, **options):
+    """A page, and the list of its console errors and of its requests beyond loopback, which it blocks."""
+    faults = []
+
+    def block(route):
+        faults.append(f"request to {route.request.url}")
+        route.abort()
+
+    with browser.new_context(**{"viewport": LAPTOP} | options) as context:
+        context.set_default_timeout(40_000)
+        context.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), block)
+        page = context.new_page()
+        page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        yield page, faults
+
+
+@contextmanager
+def served(location):
+    """The URL of `texstore dashboard` on a store."""
+    port = free_port()
+    with running([sys.executable, "-m", "texstore", "dashboard", location, "--port", port], port):
+        yield f"http://127.0.0.1:{port}/"
+
+
+def open_view(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
