@@ -9,6 +9,7 @@ from functools import cache
 import mahotas
 import numpy as np
 from skimage.feature import graycomatrix, graycoprops
+from threadpoolctl import threadpool_limits
 
 import texstore as tx
 from benchmarks.measure import Row, real_tiles, seconds, yardstick
@@ -90,13 +91,14 @@ def scikit_image_glcm(tile: np.ndarray) -> list:
 
 def beside_peer(spec: str, name: str, peer: Callable[[np.ndarray], object]) -> Row:
     tiles = sample("plain")["image"][:60]
-    ours, theirs = described(spec), rate(lambda: [peer(tile) for tile in tiles], tiles.size)
+    with threadpool_limits(1):
+        ours, theirs = described(spec), rate(lambda: [peer(tile) for tile in tiles], tiles.size)
     return Row(
         f"`{spec}`",
         ours / theirs,
         f"× {name}",
         5,
-        detail=f"{ours / 1e6:.0f} against {theirs / 1e6:.0f} Mpx/s",
+        detail=f"{ours / 1e6:.0f} against {theirs / 1e6:.1f} Mpx/s",
     )
 
 

@@ -47,13 +47,13 @@ def describe(
     valid, sizes = _with_own_mask_and_sizes(image, valid, pixels.shape)
     job.check(pixels)
     values, counted = (job.run if isinstance(pixels, np.ndarray) else job.plan)(pixels, valid, sizes)
-    names, spec = _feature_coordinates(job.parts, pixels.shape[1]), "+".join(part.spec for part in job.parts)
-    if stacked:
-        variables = _tile_coordinates(image, channel_axis) | {"counted": xr.Variable("tile", counted)}
-    else:
-        values, variables = values[0], {"counted": xr.Variable((), counted[0])}
-    coordinates = xr.Coordinates({**variables, **names.variables}, dict(names.xindexes))
-    return xr.DataArray(values, coordinates, ("tile", "feature")[-values.ndim :], spec, {"spec": spec})
+    if not stacked:
+        values, counted = values[0], counted[0, ...]
+    result = _labelled(job.parts, pixels.shape[1], counted.shape).copy(deep=False, data=values)
+    result.coords.variables["counted"].data = counted
+    if stacked and isinstance(image, xr.DataArray):
+        return result.assign_coords(_tile_coordinates(image, channel_axis))
+    return result
 
 
 @dataclass(frozen=True)
@@ -182,16 +182,15 @@ def _with_own_mask_and_sizes(image: Any, valid: Any, shape: tuple[int, ...]) -> 
 
 
 @lru_cache(maxsize=64)
-def _feature_coordinates(parts: tuple[Descriptor, ...], channels: int) -> xr.Coordinates:
-    return xr.Coordinates({"feature": np.array(joined_names(parts, channels), object)})
+def _labelled(parts: tuple[Descriptor, ...], channels: int, tiles: tuple[int, ...]) -> xr.DataArray:
+    """A result without its values. Labelling a new array takes longer than describing a tile."""
+    names, spec = np.array(joined_names(parts, channels), object), "+".join(part.spec for part in parts)
+    blank, dims = np.broadcast_to(np.float32(0), (*tiles, len(names))), ("tile",) * len(tiles)
+    coordinates = {"feature": names, "counted": (dims, blank[..., 0])}
+    return xr.DataArray(blank, coordinates, (*dims, "feature"), spec, {"spec": spec})
 
 
-def _tile_coordinates(image: Any, channel_axis: int | str | None) -> dict[Any, xr.Variable]:
+def _tile_coordinates(image: xr.DataArray, channel_axis: int | str | None) -> dict[Any, xr.Variable]:
     """The coordinates that an xarray stack has along its tiles."""
-    if not isinstance(image, xr.DataArray):
-        return {}
     along = (image.dims[1 if _channel_position(image, channel_axis) in (0, -4) else 0],)
     return {name: xr.Variable("tile", each.data) for name, each in image.coords.items() if each.dims == along}
-
-
-_as_tiles, _unmasked = as_tiles, unmasked

@@ -145,7 +145,8 @@ def test_constant_and_smallest_tiles(descriptor):
         *(np.full((side + 3, side + 4), level, np.uint8) for level in (0, 77, 255)),
         photograph(side, side),
     ):
-        assert np.isfinite(found := features(descriptor, image)).all()
+        found = features(descriptor, image)
+        assert np.isfinite(found).all()
         assert_close(found, expected(descriptor, image))
     assert np.isnan(features(descriptor, photograph(side - 1, side))).all()
 

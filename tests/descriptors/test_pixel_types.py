@@ -26,7 +26,7 @@ def same_picture(dtype, gain, offset, marks=()):
         *(same_picture("u2", 257, 0), same_picture(">u2", 1, 60000), same_picture("i1", 1, -128)),
         *(same_picture("i2", 257, -32768), same_picture(">i2", 1, -99), same_picture("f2", 1, -131)),
         *(same_picture("f4", 1 / 255, 0), same_picture(">f4", 2.0**119, 0), same_picture("f4", 2.0**-140, 0)),
-        *(same_picture("f8", 1 / 255, 0, slow), same_picture("f8", 1, -131, slow)),
+        *(same_picture("f8", 1 / 255, 0), same_picture("f8", 1, -131, slow)),
         *(same_picture("f8", 2.0**1015, 0, slow), same_picture("f8", 2.0**-1060, 0, slow)),
         *(same_picture("u4", 1, 2**32 - 256, slow), same_picture(">i4", 2**24, -(2**31), slow)),
         *(same_picture("u8", 1, 2**64 - 256, slow), same_picture("i8", 1, -(2**63), slow)),
@@ -100,6 +100,12 @@ def test_nan_in_one_channel_leaves_the_others_alone():
 @pytest.mark.parametrize("spec", ["glcm", "ltp", "lbpv"])
 def test_an_empty_value_range_gives_numbers(spec):
     assert np.isfinite(features(*parse(spec), photograph().astype(np.float32), value_range=(7, 7))).all()
+
+
+@pytest.mark.parametrize("high", [255, 256, 10**6])
+def test_an_ltp_threshold_as_wide_as_the_type(high):
+    [ltp], image = parse("ltp(threshold=255)"), (photograph(9, 9) > 120) * np.uint8(255)
+    assert_close(features(ltp, image, None, (0, high)), expected(ltp, image, None, (0, high)))
 
 
 @pytest.mark.parametrize("radius", range(1, 9))

@@ -51,7 +51,8 @@ def _read_from_outside(function: FunctionType) -> dict[str, Any]:
     steps = [(step.opname, step.argval) for step in _all_instructions(function.__code__)]
     names = {name for operation, name in steps if operation == "LOAD_GLOBAL"} & function.__globals__.keys()
     written = {name for operation, name in steps if operation in ("STORE_GLOBAL", "STORE_DEREF")}
-    values = {name: function.__globals__[name] for name in names} | inspect.getclosurevars(function).nonlocals
+    values = {name: function.__globals__[name] for name in names}
+    values.update(inspect.getclosurevars(function).nonlocals)
     return {name: value for name, value in values.items() if name not in written}
 
 

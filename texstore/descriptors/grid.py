@@ -171,10 +171,9 @@ class Ltp(HistogramDescriptor):
         span = sheet.scale.span
         gap = self.threshold * (span / 255)
         gap = float(math.ceil(gap - 1e-9)) if sheet.scale.integers else gap - 1e-6 * span
-        if sheet.pixels.dtype.kind == "u":
-            gap = min(gap, 256.0**sheet.pixels.itemsize)  # no wider gap is possible, or fits
+        too_narrow = sheet.pixels.dtype.kind == "u" and gap > np.iinfo(sheet.pixels.dtype).max
         codes = sheet.plane(np.uint8), sheet.plane(np.uint8)
-        kernels.far_from(sheet.pixels, gap, (sheet.steps(RING), BITS), *codes)
+        kernels.far_from(sheet.reals if too_narrow else sheet.pixels, gap, (sheet.steps(RING), BITS), *codes)
         return map(Pattern, codes)
 
 

@@ -44,7 +44,7 @@ def count(
 ) -> np.ndarray:
     dtype = np.float64 if weights is not None and weights.dtype.kind == "f" else np.uint32
     counts = scratch.table(len(boxes), size, dtype)
-    spare = scratch.table(3, size + 16, dtype)  # staggered, or a code's counters would share a cache set
+    spare = scratch.empty(8 * size, dtype)
     kernels.count(codes, weights, boxes, sheet.width, spare, counts)
     return counts
 

@@ -97,7 +97,7 @@ def _from_wide_integers(tiles: Tiles, value_range: Range | None) -> Converted:
         origin, value_range = np.array(start, pixels.dtype), _less(value_range, start)
     else:
         least, most = _extremes(tiles, limits.max, limits.min)
-        origin = np.where(most < 0, most, np.maximum(least, 0))
+        origin = np.minimum(np.maximum(least, 0), most)
     below = pixels < origin
     distances = np.subtract(pixels, origin, dtype=np.uint64, casting="unsafe")
     result = np.negative(distances, out=distances, where=below).astype(np.float64)

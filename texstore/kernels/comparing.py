@@ -4,16 +4,17 @@ A ring is (steps, weights). Each kernel says what the centre is, and how it is t
 """
 
 from collections.abc import Callable
-from operator import eq, ge, le, lt, ne
+from operator import eq, le, lt, ne
 from typing import Any
 
 from .blocks import blocks
 from .compiling import Array, Steps, helper, inside, kernel
-from .lanes import load, store, where, wide, zeros
+from .lanes import load, prefetch, store, where, wide, zeros
 
 Ring = tuple[Steps, Steps]
 
 LANES = 64
+_AHEAD = 4096  # these loops outrun the CPU's own prefetching
 
 
 @helper
@@ -29,6 +30,7 @@ def _encode(
     steps, weights = ring
     start, stop = inside(values, steps)
     for i in blocks(start, stop, LANES):
+        prefetch(values, i + _AHEAD)
         centre, code = centre_at(load(values, i, LANES), extra, i), zeros(codes, LANES)
         for k in range(len(steps)):
             neighbour = load(values, i + steps[k], LANES)
@@ -62,15 +64,27 @@ def order(values: Array, ring: Ring, codes: Array) -> None:
 
 
 @helper
-def _shifted(centre: Any, gap: float, _: int) -> Any:
-    return wide(centre) + gap
+def _with_gap(centre: Any, gap: float, _: int) -> tuple:
+    return centre, gap, min(gap, 0.0)
+
+
+@helper
+def _well_above(centre: tuple, neighbour: Any) -> Any:
+    value, gap, slack = centre
+    return (neighbour - value >= gap) & (neighbour >= value + slack)  # unsigned differences wrap around
+
+
+@helper
+def _well_below(centre: tuple, neighbour: Any) -> Any:
+    value, gap, slack = centre
+    return (value - neighbour >= gap) & (neighbour <= value - slack)
 
 
 @kernel
 def far_from(values: Array, gap: float, ring: Ring, uppers: Array, lowers: Array) -> None:
-    """Two codes, for the tests neighbour ≥ centre + gap and neighbour ≤ centre - gap."""
-    _encode(values, _shifted, gap, le, None, ring, uppers)
-    _encode(values, _shifted, -gap, ge, None, ring, lowers)
+    """Two codes: neighbour ≥ centre + gap, and neighbour ≤ centre - gap. The values' type holds the gap."""
+    _encode(values, _with_gap, gap, _well_above, None, ring, uppers)
+    _encode(values, _with_gap, gap, _well_below, None, ring, lowers)
 
 
 @helper
@@ -118,6 +132,7 @@ def bends(
     steps, weights = ring
     start, stop = inside(values, (2 * max(steps), 2 * min(steps)))
     for i in blocks(start, stop, LANES):
+        prefetch(values, i + _AHEAD)
         centre, code = load(values, i, LANES), zeros(codes, LANES)
         for k in range(len(steps)):
             near, far = wide(load(values, i + steps[k], LANES)), wide(load(values, i + 2 * steps[k], LANES))

@@ -4,48 +4,55 @@ import numpy as np
 
 from .compiling import Array, helper, kernel, u
 
+_GROUP = 8  # pixels counted in one step of the loop
+
 
 @helper
-def _add(counts: Array, codes: Array, weights: Array | None, i: int) -> None:
-    if weights is None:
-        counts[codes[u(i)]] += 1
-    else:
-        counts[codes[u(i)]] += weights[u(i)]
+def _add(codes: Array, weights: Array | None, box: Array, width: int, turns: int, counters: Array) -> None:
+    """Neighbouring pixels take turns in `turns` counters for each code."""
+    rows, columns = box[1], box[2]
+    for place in range(len(counters)):
+        counters[place] = 0
+    for row in range(rows):
+        first = box[0] + row * width
+        for _ in range(columns // _GROUP):
+            for k in range(_GROUP):
+                i = u(first + k)
+                counters[u(turns * codes[i] + k % turns)] += 1 if weights is None else weights[i]
+            first += _GROUP
+        for k in range(_GROUP - 1):
+            if k < columns % _GROUP:
+                i = u(first + k)
+                counters[u(turns * codes[i] + k % turns)] += 1 if weights is None else weights[i]
+
+
+@helper
+def _merge(counters: Array, turns: int, histogram: Array) -> None:
+    for code in range(len(histogram)):
+        total = counters[u(turns * code)]
+        for k in range(1, turns):
+            total += counters[u(turns * code + k)]
+        histogram[code] = total
 
 
 @kernel
 def count(codes: Array, weights: Array | None, boxes: Array, width: int, spare: Array, counts: Array) -> None:
     """The histogram of each box. A pixel adds its weight, or 1 if there are none.
 
-    Neighbours often share a code, and would wait for each other's increments. So they take turns in four
-    histograms, three of them in `spare`, unless adding those up would cost more than it saves.
+    Neighbours often share a code, and would wait for each other's increments. So each code has up to
+    eight counters in `spare`: as many as are worth adding up.
     """
     bins = counts.shape[1]
     for tile in range(len(boxes)):
-        first, rows, columns = boxes[tile, 0], boxes[tile, 1], boxes[tile, 2]
-        a = b = c = d = counts[tile]
-        in_turns = rows * columns > 2 * bins
-        if in_turns:
-            b, c, d = spare[0], spare[1], spare[2]
-            for code in range(bins):
-                b[code] = c[code] = d[code] = 0
-        for code in range(bins):
-            a[code] = 0
-        for row in range(rows):
-            i = first + row * width
-            for _ in range(columns >> 2):
-                _add(a, codes, weights, i)
-                _add(b, codes, weights, i + 1)
-                _add(c, codes, weights, i + 2)
-                _add(d, codes, weights, i + 3)
-                i += 4
-            if columns & 2:
-                _add(a, codes, weights, i)
-                _add(b, codes, weights, i + 1)
-            if columns & 1:
-                _add(c, codes, weights, i + (columns & 2))
-        for code in range(bins if in_turns else 0):
-            a[code] += b[code] + c[code] + d[code]
+        box, histogram = boxes[tile], counts[tile]
+        if box[1] * box[2] > 32 * bins:
+            _add(codes, weights, box, width, 8, spare)
+            _merge(spare, 8, histogram)
+        elif box[1] * box[2] > 2 * bins:
+            _add(codes, weights, box, width, 4, spare[: 4 * bins])
+            _merge(spare, 4, histogram)
+        else:
+            _add(codes, weights, box, width, 1, histogram)
 
 
 @kernel

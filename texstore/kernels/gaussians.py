@@ -82,7 +82,7 @@ def shapes(
 ) -> None:
     """LETRIST's gradient g, difference of curvatures d, shape index S and ratio R, in each box.
 
-    A tile's values times its factor are its z-scores. `strip` has room for three vectors for each row.
+    A tile's values times its factor are its z-scores. `strip` has room for 3 · 16 values for each row.
     """
     radius = len(taps) - 1
     for tile in range(len(boxes)):

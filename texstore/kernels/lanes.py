@@ -213,3 +213,17 @@ def where(_: Any, test: Any, yes: Any, no: Any) -> Any:
         return builder.select(values[0], *_alike(context, builder, (yes, no), values[1:])[1])
 
     return (yes if isinstance(yes, Lanes) else no)(test, yes, no), emit
+
+
+@intrinsic
+def prefetch(_: Any, plane: Any, index: Any) -> Any:
+    """Start to bring `plane[index]` into the cache. It need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data, word = context.make_array(plane)(context, builder, values[0]).data, ir.IntType(32)
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
+
+    return types.none(plane, types.intp), emit
