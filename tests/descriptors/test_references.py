@@ -1,6 +1,8 @@
 """Agreement with published vectors and with other libraries."""
 
 import json
+import re
+from pathlib import Path
 
 import mahotas
 import numpy as np
@@ -13,6 +15,7 @@ import texstore as tx
 from tests.descriptors.cases import VECTORS, assert_close, expected, features, photograph, vector_image
 from texstore.descriptors import parse
 from texstore.descriptors.mappings import mapping
+from texstore.descriptors.registry import BUILT_IN
 
 ENTRIES = [
     pytest.param(image, spec, entry["values"], id=f"{image}-{spec}")
@@ -64,3 +67,12 @@ def test_circular_lbp_agrees_with_scikit_image_away_from_the_border(ours, theirs
 def test_interpolating_descriptors_move_no_pixel_of_a_photograph_with_flat_parts(spec):
     image = np.clip(skimage.data.camera()[100:228, 180:308], 30, 200)
     assert_close(features(*parse(spec), image), expected(*parse(spec), image))
+
+
+def test_the_reference_page_lists_every_descriptor_as_it_is():
+    page = (Path(__file__).parents[2] / "docs" / "descriptors.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(.+?)` \| (\d+) \| (\d+) \|.*`(\w+)` \|$", page, re.MULTILINE)
+    assert [parse(spec)[0] for spec, *_ in rows] == list(BUILT_IN.values())
+    for (_, length, side, name), descriptor in zip(rows, BUILT_IN.values(), strict=True):
+        assert (int(length), int(side)) == (len(descriptor.feature_names()), descriptor.min_size)
+        assert name in descriptor.feature_names()

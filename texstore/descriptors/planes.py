@@ -98,6 +98,8 @@ def _from_wide_integers(tiles: Tiles, value_range: Range | None) -> Converted:
     else:
         least, most = _extremes(tiles, limits.max, limits.min)
         origin = np.minimum(np.maximum(least, 0), most)
+    if not origin.any():
+        return pixels.astype(np.float64), value_range
     below = pixels < origin
     distances = np.subtract(pixels, origin, dtype=np.uint64, casting="unsafe")
     result = np.negative(distances, out=distances, where=below).astype(np.float64)
