@@ -25,6 +25,7 @@ def compose_folder(tmp_path):
 @pytest.fixture
 def compose(compose_folder, textures):
     """compose.yaml as Compose understands it, once prepared."""
+    textures.chmod(0o755)  # the containers' user is not the tests'
     output_of(compose_folder / "prepare-compose.sh", textures)
     command = ("docker-compose", "config", "--format", "json")
     return json.loads(output_of(*command, cwd=compose_folder, env={"PATH": os.environ["PATH"]}))

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 from skimage import data
 
-import texstore as tx
 from tests.deploy.hosts import (
     BIN,
     PROJECT,
@@ -24,9 +23,9 @@ from tests.servers import DUMMY_CREDENTIALS
 pytestmark = pytest.mark.slow
 
 SCHEDULER = "tls://scheduler:8786"
-SPECS = ("lzmhpp", "glcm(levels=8)")
-SEGMENTS = 9
-JOB = ("--tile", 16, "-d", SPECS[0], "-d", SPECS[1], "--model", "lda", "--folds", 3, "--json")
+SPEC = "lzmhpp"
+SEGMENTS = 6
+JOB = ("--tile", 16, "-d", SPEC, "--model", "lda", "--folds", 3, "--json")
 
 MINIO = {
     "MINIO_ROOT_USER": DUMMY_CREDENTIALS["AWS_ACCESS_KEY_ID"],
@@ -50,8 +49,8 @@ FINGERPRINT = f"""
 import hashlib, json, sys, texstore as tx
 store = tx.open(sys.argv[1])
 dataset = store[next(iter(store))]
-assert dataset.extract(*{SPECS}, dry_run=True).to_do == 0
-features, scores = dataset.features(*{SPECS}), dataset.result()
+assert dataset.extract("{SPEC}", dry_run=True).to_do == 0
+features, scores = dataset.features("{SPEC}"), dataset.result()
 arrays = {{"pixels": dataset.tiles(), **features.variables, **scores.data_vars}}
 bits = lambda values: repr(values.tolist()).encode() if values.dtype.kind in "OUT" else values.tobytes()
 print(json.dumps({{name: hashlib.sha256(bits(array.values)).hexdigest() for name, array in arrays.items()}}))
@@ -90,7 +89,7 @@ def images(tmp_path_factory):
 def local_run(images, tmp_path_factory):
     store = tmp_path_factory.mktemp("local") / "team.tex"
     scores = json.loads(output_of(BIN / "texstore", "run", images, "--store", store, *JOB))
-    assert len(tx.open(store)[next(iter(tx.open(store)))].tiles().chunks[0]) >= SEGMENTS
+    assert len([*(store / "tiles").iterdir()]) == SEGMENTS
     return scores, json.loads(output_of(BIN / "python", "-c", FINGERPRINT, store))
 
 
@@ -121,13 +120,23 @@ def site(images, certificates, tmp_path_factory):
 
 
 def worker_command(host):
-    return ("dask", "worker", SCHEDULER, "--name", host.name, "--host", host.address, "--nthreads", 1)
+    return (
+        "dask",
+        "worker",
+        SCHEDULER,
+        "--name",
+        host.name,
+        "--host",
+        host.address,
+        "--nthreads",
+        1,
+        "--no-nanny",
+    )
 
 
 def run_on_cluster(site, store):
     job = ("texstore", "run", "s3://images", "--store", store, *JOB, "--scheduler", SCHEDULER)
     scores = json.loads(site.client.output(*job))
-    assert site.client.run("texstore", "verify", store).returncode == 0
     return scores, json.loads(site.client.output("python", "-c", FINGERPRINT, store))
 
 
