@@ -88,6 +88,19 @@ def test_deep_pixels_are_neither_narrowed_nor_stretched(load, encode, pixels):
     np.testing.assert_array_equal(np.moveaxis(load(encode(deep)).pixels, 0, -1).squeeze(), deep)
 
 
+def test_a_twelve_bit_jpeg_is_not_narrowed(load):
+    deep = BRICK * np.uint16(16)
+    pixels = load(imagecodecs.jpeg8_encode(deep, level=100, bitspersample=12)).pixels
+    np.testing.assert_allclose(pixels[0], deep, atol=3)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_a_long_header_is_passed_over(load, kind):
+    profile = np.random.default_rng(0).bytes(400_000)
+    data = encoded(BRICK[:40], kind, icc_profile=profile, exif=exif_orientation(6))
+    assert load(data).pixels.shape == (1, 128, 40)
+
+
 def test_deep_avif_is_not_narrowed(load):
     deep = COLOUR[:32, :32] * np.uint16(4) + 1
     data = imagecodecs.avif_encode(deep, level=100, bitspersample=10, speed=10)
@@ -140,11 +153,11 @@ def test_a_truncated_file_is_an_error_that_names_it(load, kind, kept):
         load(data[: int(len(data) * kept)])
 
 
-@pytest.mark.parametrize("pixels", [BRICK, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
 @pytest.mark.parametrize("ending", [b"\xff\xd9", bytes(5000)], ids=["closed", "zero-filled"])
 @pytest.mark.parametrize("options", [{}, {"comment": b"\xff\xd9"}, {"restart_marker_blocks": 3}], ids=str)
-def test_half_a_jpeg_is_never_filled_with_grey(load, pixels, ending, options):
-    data = encoded(pixels, "JPEG", **options)
+def test_half_a_jpeg_is_never_filled_with_grey(load, mode, ending, options):
+    data = encoded(Image.fromarray(COLOUR).convert(mode), "JPEG", **options)
     for end in range(len(data) // 2, len(data) // 2 + 60):
         with pytest.raises(InputError, match="cut short"):
             load(data[:end] + ending)

@@ -42,6 +42,8 @@ class File:
     size: int
 
     def read(self, offset: int, length: int) -> bytes:
+        if offset + length <= len(self.head):
+            return self.head[offset : offset + length]
         return self.read_spans([(offset, length)])[0]
 
     def read_spans(self, spans: Sequence[Span]) -> list[bytes]:

@@ -1,41 +1,68 @@
 """JPEG, whose decoder fills whatever is missing with grey and reports nothing."""
 
+import io
+import struct
+from collections.abc import Iterator
+from functools import partial
+
 import imagecodecs
 import numpy as np
-from PIL import Image
 
 from ...errors import InputError
+from ..files import File
+from ..stored import Stored
+from .whole import UINT8, UINT16, whole_image
 
-_START_OF_SCAN, _END_OF_IMAGE = 0xDA, b"\xff\xd9"
-_FILL = 128
+_FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
+_EXIF, _START_OF_SCAN, _END_OF_IMAGE = 0xE1, 0xDA, b"\xff\xd9"
+_MOST_STRAY_BYTES = 1 << 16
+_MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 _BAIT = b"".join(b"\xa5" * 16 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8))
-_CUT_SHORT = "the JPEG is cut short. Copy it again, or leave it out."
+_CUT_SHORT = "the JPEG is cut short or damaged. Copy it again, or leave it out."
 
 
-def decode_jpeg(data: bytes, header: Image.Image) -> np.ndarray:
-    scan = _first_scan(data)  # a thumbnail before it has an end of its own
-    least_bytes = header.height * header.width // 2048  # well under one bit for each 8 × 8 block
-    if data.rfind(_END_OF_IMAGE, scan) < scan + least_bytes:
+def jpeg_image(file: File) -> Stored:
+    frame = exif = None
+    for marker, start, length in _segments(file):
+        if marker in _FRAMES:
+            frame = struct.unpack(">BHHB", file.read(start, 6))
+        elif marker == _EXIF and not exif and file.read(start, 4) == b"Exif":
+            exif = file.read(start, length)
+        elif marker == _START_OF_SCAN and frame:
+            bits, height, width, samples = frame
+            least_end = start + height * width // 2048  # well under one bit for each 8 × 8 block
+            decode = partial(_decode, file, least_end, bits, samples)
+            return whole_image(decode, (height, width), _MODES[samples], UINT16 if bits > 8 else UINT8, exif)
+    raise InputError(_CUT_SHORT)
+
+
+def _segments(file: File) -> Iterator[tuple[int, int, int]]:
+    """The marker, and the offset and length of the content, of each segment of the header."""
+    position, stray = 2, 0
+    while position + 4 <= file.size and stray < _MOST_STRAY_BYTES:
+        lead, marker, length = struct.unpack(">BBH", file.read(position, 4))
+        if lead != 0xFF or marker in (0x00, 0xFF):  # stray bytes and padding, which decoders pass over
+            position, stray = position + 1, stray + 1
+        else:
+            yield marker, position + 4, length - 2
+            position += 2 + length
+
+
+def _decode(file: File, least_end: int, bits: int, samples: int) -> np.ndarray:
+    data = file.whole()
+    if data.rfind(_END_OF_IMAGE, least_end) < 0:  # a thumbnail in the header has an end of its own
         raise InputError(_CUT_SHORT)
-    if header.mode == "CMYK":
-        return np.asarray(header)  # Pillow knows which programs store their inks inverted
-    pixels: np.ndarray = imagecodecs.jpeg8_decode(data)
-    if pixels.item(-1) == _FILL and not _ends_after_its_pixels(data, scan, pixels):
-        raise InputError(_CUT_SHORT)
+    decode = _decode_inks if samples == 4 else imagecodecs.jpeg8_decode
+    pixels: np.ndarray = decode(data)
+    # Only a decoder that ran dry takes up added bytes, which tells a filled corner from a truly grey one.
+    if abs(pixels.item(-1) - (2**bits - 1) / 2) < 1:
+        end = data.index(_END_OF_IMAGE, least_end)
+        if not np.array_equal(pixels, decode(data[:end] + _BAIT + data[end:])):
+            raise InputError(_CUT_SHORT)
     return pixels
 
 
-def _first_scan(data: bytes) -> int:
-    position = 2
-    while True:
-        position = data.index(0xFF, position) + 1
-        if data[position] == _START_OF_SCAN:
-            return position
-        if data[position] not in (0x00, 0xFF):
-            position += 1 + int.from_bytes(data[position + 1 : position + 3])
+def _decode_inks(data: bytes) -> np.ndarray:
+    from PIL.JpegImagePlugin import JpegImageFile  # knows which programs store their inks inverted
 
-
-def _ends_after_its_pixels(data: bytes, scan: int, pixels: np.ndarray) -> bool:
-    """Tells a truly grey corner from a filled one: only a decoder that ran dry takes up added bytes."""
-    end = data.index(_END_OF_IMAGE, scan)
-    return np.array_equal(pixels, imagecodecs.jpeg8_decode(data[:end] + _BAIT + data[end:]))
+    return np.asarray(JpegImageFile(io.BytesIO(data)))
