@@ -72,7 +72,7 @@ def _check(job: WindowJob, scene: Scene) -> None:
 def _cells(job: WindowJob, scene: Scene, features: int) -> da.Array:
     grid = job.grid
     rows, columns = map(grid.cells, scene.size)
-    side = grid.task_side((rows, columns), features, scene.file and scene.file.most_rows)
+    side = grid.task_side((rows, columns), features, scene.file.most_rows if scene.file else None)
     chunks = da.core.normalize_chunks(side, (rows, columns))
     result: dict[str, Any] = {
         "drop_axis": 0,

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..descriptors import Descriptor, Tiles
+from ..descriptors import Described, Descriptor, Tiles
 from ..descriptors.cooccurrence import Glcm
+from ..inputs import Picture
 from .grid import Grid
 
 _BATCH_PIXELS = 1 << 21
@@ -23,39 +24,28 @@ class WindowJob:
     def __call__(self, layers: np.ndarray) -> np.ndarray:
         """From a scene's layers to (y, x, feature), with the fraction counted as one last feature."""
         pixels, valid = layers[:-1], layers[-1] != 0
+        picture = Picture(pixels, None if valid.all() else valid)
         lengths = [len(part.feature_names(len(pixels))) for part in self.parts]
         cells = np.empty((*map(self.grid.cells, valid.shape), sum(lengths) + 1), np.float32)
         *outputs, counted = np.split(cells, np.cumsum(lengths), axis=-1)
         counted[:] = 1
         for part, values in zip(self.parts, outputs, strict=True):
             describe = self._sliding if _can_slide(part, self.grid) else self._window_by_window
-            describe(part, pixels, None if valid.all() else valid, values, counted[..., 0])
+            describe(part, picture, Described(values, counted[..., 0]))
         return cells
 
-    def _sliding(
-        self,
-        part: Descriptor,
-        pixels: np.ndarray,
-        valid: np.ndarray | None,
-        values: np.ndarray,
-        counted: np.ndarray,
-    ) -> None:
+    def _sliding(self, part: Descriptor, picture: Picture, cells: Described) -> None:
         from .sliding_glcm import slide_glcm
 
+        (pixels, valid), (values, counted) = picture, cells
         for plane, features in zip(pixels, np.split(values, len(pixels), axis=-1), strict=True):
             levels: Any = part.code_image(plane, self.value_range)
             slide_glcm(part, levels if valid is None else np.where(valid, levels, -1), self.grid, features)
         if valid is not None:
             np.minimum(counted, self.grid.means(valid), out=counted)
 
-    def _window_by_window(
-        self,
-        part: Descriptor,
-        pixels: np.ndarray,
-        valid: np.ndarray | None,
-        values: np.ndarray,
-        counted: np.ndarray,
-    ) -> None:
+    def _window_by_window(self, part: Descriptor, picture: Picture, cells: Described) -> None:
+        (pixels, valid), (values, counted) = picture, cells
         windows = np.moveaxis(self._windows(pixels), 0, 2)
         masks = None if valid is None else self._windows(valid)
         for batch in _batches(counted.shape, _BATCH_PIXELS // max(windows[0, 0].size, values.shape[-1])):
