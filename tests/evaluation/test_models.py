@@ -88,7 +88,8 @@ def test_svm_votes_as_scikit_learn_does(kind, count, kernel_tiles, monkeypatch):
 
 
 def test_streamed_lda_scales_joined_parts_as_in_memory_models_do(monkeypatch):
-    monkeypatch.setattr(streaming, "_ROUND_BYTES", 2 * 8 * 22**2)  # two folds a round
+    monkeypatch.setattr(streaming, "_ROUND_BYTES", 2 * 4 * 22**2)  # two folds a round
+    monkeypatch.setattr(streaming, "_STEP_TILES", 20)
     reference = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.01)
     ours, theirs = evaluate(joined(UNEVEN), model=["lda", reference], folds=5)["prediction"][0]
     np.testing.assert_array_equal(ours, theirs)

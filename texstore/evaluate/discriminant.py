@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import softmax
 
 from texstore.scaling import Scaling
@@ -22,31 +23,37 @@ class Sums:
 
     counts: np.ndarray  # (class,)
     totals: np.ndarray  # (class, feature)
-    products: np.ndarray  # (feature, feature)
+    triangle: np.ndarray  # of the (feature, feature) products, packed: sums are most of a worker's memory
 
     @classmethod
     def of(cls, values: np.ndarray, codes: np.ndarray, classes: int) -> "Sums":
         present = np.unique(codes)
         totals = np.zeros((classes, values.shape[1]))
-        totals[present] = (present[:, None] == codes).astype(values.dtype) @ values
-        return cls(np.bincount(codes, minlength=classes), totals, values.T @ values)
+        totals[present] = (present[:, None] == codes) @ values
+        return cls(np.bincount(codes, minlength=classes), totals, lapack.dtrttp((values.T @ values).T)[0])
 
     def __add__(self, other: "Sums") -> "Sums":
-        return Sums(self.counts + other.counts, self.totals + other.totals, self.products + other.products)
+        return Sums(self.counts + other.counts, self.totals + other.totals, self.triangle + other.triangle)
 
     def __sizeof__(self) -> int:
-        return self.totals.nbytes + self.products.nbytes  # so that Dask knows what a worker holds
+        return self.totals.nbytes + self.triangle.nbytes  # so that Dask knows what a worker holds
+
+    def products(self) -> np.ndarray:
+        upper = lapack.dtpttr(self.totals.shape[1], self.triangle)[0]
+        upper += np.triu(upper, 1).T
+        return upper
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of each feature."""
         mean = self.totals.sum(axis=0) / self.counts.sum()
-        return mean, self.products.diagonal() / self.counts.sum() - mean**2
+        return mean, self.products().diagonal() / self.counts.sum() - mean**2
 
     def class_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean of each class that has tiles, and the covariance within classes."""
         present = self.counts > 0
         means = self.totals[present] / self.counts[present, None]
-        within = self.products - self.totals[present].T @ means
+        within = self.products()
+        within -= self.totals[present].T @ means
         within /= self.counts.sum()
         return means, within
 

@@ -5,6 +5,7 @@ folds comes from the sums of all the others, so a round serves many folds and no
 """
 
 import copy
+import math
 import operator
 from dataclasses import dataclass
 from functools import reduce
@@ -27,7 +28,8 @@ from .trained import Trained
 
 _TASK_TILES = 65_536
 _LEAST_TASKS = 8
-_ROUND_BYTES = 160_000_000  # of the sums that one task returns
+_STEP_TILES = 3000  # summed at once: their kernel takes 72 MB
+_ROUND_BYTES = 80_000_000  # of the sums that one task returns
 
 FoldSums = dict[int, Sums]
 
@@ -55,8 +57,10 @@ class Basis:
         return Basis(estimator, self.layout, self.classes, scaling)
 
     def sum(self, rooted: np.ndarray, codes: np.ndarray) -> Sums:
-        values = self.estimator.expand(self.scaling.apply(rooted) if self.scaling else rooted)
-        return Sums.of(values, codes, self.classes)
+        values = self.scaling.apply(rooted) if self.scaling else rooted
+        steps = np.array_split(np.arange(len(codes)), math.ceil(len(codes) / _STEP_TILES))
+        parts = (Sums.of(self.estimator.expand(values[step]), codes[step], self.classes) for step in steps)
+        return reduce(operator.add, parts)
 
     @repeatable()
     def train(self, by_fold: FoldSums, tested: int | None = None) -> Trained:
@@ -105,9 +109,9 @@ class Stream:
     def _rounds(self, model: Model, folds: int) -> list[range]:
         """The test folds of each round. Landmarks come from the other folds, so half are left free."""
         if model.name == "lda":
-            step = _ROUND_BYTES // (8 * self.source.layout.length**2)
+            step = _ROUND_BYTES // (4 * self.source.layout.length**2)
         elif len(self.samples) > 4 * LANDMARKS:
-            step = min((folds + 1) // 2, _ROUND_BYTES // (8 * LANDMARKS**2))
+            step = min((folds + 1) // 2, _ROUND_BYTES // (4 * LANDMARKS**2))
         else:
             step = 1
         step = max(step, 1)
