@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import texstore as tx
 from tests.descriptors.cases import holes, photograph
@@ -87,6 +88,24 @@ def test_the_padded_tiles_of_a_data_set_give_its_features(store):
     stored = dataset.features("lbp+letrist")["lbp+letrist"].values
     assert_array_equal(tx.describe(dataset.tiles(), "lbp+letrist"), stored)
     assert_array_equal(tx.describe(dataset.tiles()[1], "lbp+letrist"), stored[1])
+
+
+@pytest.mark.parametrize("spec", ["lbp", "glcm"])
+def test_booleans_from_pillow_whose_true_is_255(spec):
+    image, valid = IMAGE > 120, holes(IMAGE.shape)
+    odd_image, odd_valid = (np.asarray(Image.fromarray(each)) for each in (image, valid))
+    assert odd_valid.view(np.uint8).max() == 255
+    found = tx.describe(odd_image, spec, mask=odd_valid, normalize=False)
+    xr.testing.assert_identical(found, tx.describe(image, spec, mask=valid, normalize=False))
+
+
+def test_results_share_nothing():
+    first = tx.describe(IMAGE, "lbp")
+    wanted = first.copy(deep=True)
+    second = tx.describe(IMAGE, "lbp", mask=holes(IMAGE.shape))
+    second.attrs["note"] = second["feature"].attrs["note"] = "mine"
+    xr.testing.assert_identical(first, wanted)
+    xr.testing.assert_identical(tx.describe(IMAGE, "lbp"), wanted)
 
 
 def test_masks_of_any_kind():

@@ -1,4 +1,9 @@
-"""Texture descriptors: frozen values that turn tiles into features. NumPy in, NumPy out."""
+"""Texture descriptors: frozen values that turn tiles into features. NumPy in, NumPy out.
+
+A built-in descriptor only says how to make codes on a `Sheet`. The rest is shared:
+
+    Tiles -> planes (grey, in a compiled type) -> batches -> sheets -> codes -> histograms or matrices
+"""
 
 from .base import Described, Descriptor
 from .decorator import descriptor

@@ -9,7 +9,7 @@ from texstore import kernels
 
 from . import scratch
 from .layout import Layout, Window, equal_tiles, pieces, whole_tiles
-from .planes import Planes, Scale, read_only
+from .planes import Planes, read_only
 from .sheets import Sheet
 
 _MOST_UNCUT = 1 << 19  # pixels; tile means cost a tile in pieces a second pass
@@ -52,19 +52,21 @@ class Batch:
             totals = [total + item for total, item in zip(totals, measure(sheet), strict=True)]
         return totals
 
-    def _load(
-        self, layout: Layout, in_place: bool = False
-    ) -> tuple[np.ndarray, np.ndarray | None, Layout, Scale]:
-        planes = self.planes
-        pixels, valid = self._flat(planes.pixels, self.chosen, layout, in_place), None
-        if planes.valid is not None:
-            valid = self._flat(
-                planes.valid, self.chosen // planes.channels, layout, in_place and planes.channels == 1
-            )
-        if not planes.scale.integers:
-            finite = np.isfinite(pixels, out=scratch.empty(len(pixels), bool)).view(np.uint8)
-            valid = finite if valid is None else np.bitwise_and(finite, valid, out=finite)
-        return pixels, None if valid is None or valid.view(bool).all() else valid, layout, planes.scale
+    def _load(self, layout: Layout, in_place: bool = False) -> tuple:
+        """The arguments of a sheet."""
+        pixels = self._flat(self.planes.pixels, self.chosen, layout, in_place)
+        return pixels, self._validity(pixels, layout, in_place), layout, self.planes.scale
+
+    def _validity(self, pixels: np.ndarray, layout: Layout, in_place: bool) -> np.ndarray | None:
+        """A plane of 0 and 1, or None if all pixels are valid."""
+        masks, channels, valid = self.planes.valid, self.planes.channels, None
+        if masks is not None:
+            mask = self._flat(masks, self.chosen // channels, layout, in_place and channels == 1)
+            valid = np.not_equal(mask, 0, out=scratch.empty(len(mask), bool))  # Pillow's True is the byte 255
+        if not self.planes.scale.integers:
+            finite = np.isfinite(pixels, out=scratch.empty(len(pixels), bool))
+            valid = finite if valid is None else np.logical_and(finite, valid, out=finite)
+        return None if valid is None or valid.all() else valid.view(np.uint8)
 
     def _flat(self, tiles: np.ndarray, numbers: np.ndarray, layout: Layout, in_place: bool) -> np.ndarray:
         if in_place:

@@ -1,7 +1,6 @@
 """The one loop that runs every built-in descriptor, batch by batch."""
 
 from abc import abstractmethod
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -51,7 +50,8 @@ class CompiledDescriptor(Descriptor):
                 pixels = self.describe(batch, normalize, rows.values[chosen[0] : chosen[-1] + 1])
             else:
                 features = np.empty((len(chosen), rows.values.shape[1]), np.float32)
-                pixels, rows.values[chosen] = self.describe(batch, normalize, features), features
+                pixels = self.describe(batch, normalize, features)
+                rows.values[chosen] = features
             rows.counted[chosen] = pixels / batch.layouts[0].areas
 
     def code_image(self, image: np.ndarray, value_range: Range | None = None) -> np.ndarray | None:
@@ -64,27 +64,16 @@ class CompiledDescriptor(Descriptor):
         picture = np.zeros(planes.pixels.shape[1:], np.int32)
         for sheet in batch.sheets():
             codes, counted = self.codes(sheet), sheet.counted(self.window)
-            first, rows, columns = sheet.layout.boxes(self.window.margin)[0]
-            (y, x), (top, left) = (
-                divmod(first, sheet.width),
-                np.maximum(sheet.layout.starts[0], self.window.margin),
-            )
-            shown = sheet.rows(codes if counted is None else codes * counted)[y : y + rows, x : x + columns]
-            picture[top : top + rows, left : left + columns] = shown
+            sheet.layout.paste(codes if counted is None else codes * counted, self.window.margin, picture)
         return picture
 
     def needs(self, planes: Planes) -> Needs:
-        return self._needs
-
-    @cached_property
-    def _needs(self) -> Needs:
         margin, reach = self.window
-        most_tiles = max(self.sheet_area // self.counters, 1)
         return Needs(
-            self.sheet_area,
-            most_tiles,
-            self.min_size,
-            reach + self.pair_distance,
-            reach - margin,
-            self.mirror,
+            area=self.sheet_area,
+            most_tiles=max(self.sheet_area // self.counters, 1),
+            min_size=self.min_size,
+            halo=reach + self.pair_distance,
+            pad=reach - margin,
+            mirror=self.mirror,
         )

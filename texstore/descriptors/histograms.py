@@ -91,6 +91,5 @@ class HistogramDescriptor(CompiledDescriptor):
         counts = fold(counts, pattern.mapping) if pattern.mapping else counts
         if counted is None or pattern.weights is not None:
             return Tally(counts, sheet.pixel_count(window))
-        return Tally(
-            counts, counts.sum(axis=1, dtype=np.uint32).astype(np.float64)
-        )  # saves a pass over the mask
+        pixels = counts.sum(axis=1, dtype=np.uint32)  # quicker than a pass over the mask
+        return Tally(counts, pixels.astype(np.float64))

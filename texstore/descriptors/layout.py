@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-WIDEST_VECTOR = 256
+WIDEST_VECTOR = 256  # the most lanes that a kernel uses
 
 Offset = tuple[int, int]  # rows down, columns right
 
@@ -57,6 +57,13 @@ class Layout:
             boxes[:, 1:] = np.maximum(stops - starts, 0)
             self._boxes[margin, offset] = boxes
         return boxes
+
+    def paste(self, plane: np.ndarray, margin: int, picture: np.ndarray) -> None:
+        """Copy the first box of a plane to its place in a picture of its tile."""
+        first, rows, columns = self.boxes(margin)[0]
+        (y, x), (top, left) = divmod(first, self.width), np.maximum(self.starts[0], margin)
+        box = plane.reshape(-1, self.width)[y : y + rows, x : x + columns]
+        picture[top : top + rows, left : left + columns] = box
 
 
 def whole_tiles(sizes: np.ndarray, halo: int, pad: int) -> Layout:

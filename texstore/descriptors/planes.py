@@ -27,7 +27,7 @@ class Planes:
     """Every channel of every tile as a grey image of its own."""
 
     pixels: np.ndarray  # read-only, contiguous (tile × channel, y, x)
-    valid: np.ndarray | None  # read-only, contiguous uint8 (tile, y, x) of 0 and 1
+    valid: np.ndarray | None  # read-only, contiguous uint8 (tile, y, x); non-zero is valid
     sizes: np.ndarray | None  # (tile × channel, 2)
     channels: int
     scale: Scale

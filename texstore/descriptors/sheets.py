@@ -115,9 +115,6 @@ class Sheet:
         kernels.subtract(values, self.layout.lengths, amounts, result)
         return result
 
-    def rows(self, plane: np.ndarray) -> np.ndarray:
-        return plane.reshape(-1, self.width)
-
 
 def _pixels(sheet: Sheet) -> list[np.ndarray]:
     return [sheet.pixels]

@@ -1,6 +1,9 @@
 """Sums over tiles, and arithmetic with one number for each tile. Tile k has the next `lengths[k]` pixels."""
 
-from .compiling import Array, kernel, u
+import operator
+from collections.abc import Callable
+
+from .compiling import Array, helper, kernel, u
 
 
 @kernel
@@ -22,23 +25,23 @@ def total(values: Array, counted: Array | None, boxes: Array, columns: Array, to
         totals[tile] = result
 
 
+@helper
+def _apply(operation: Callable, values: Array, lengths: Array, numbers: Array, result: Array) -> None:
+    start = 0
+    for tile in range(len(lengths)):
+        number = numbers[tile]
+        for i in range(start, start + lengths[tile]):
+            result[u(i)] = operation(values[u(i)], number)
+        start += lengths[tile]
+
+
 @kernel
 def exceeds(values: Array, lengths: Array, limits: Array, flags: Array) -> None:
     """1 where a value is above its tile's limit."""
-    start = 0
-    for tile in range(len(lengths)):
-        limit = limits[tile]
-        for i in range(start, start + lengths[tile]):
-            flags[u(i)] = values[u(i)] > limit
-        start += lengths[tile]
+    _apply(operator.gt, values, lengths, limits, flags)
 
 
 @kernel
 def subtract(values: Array, lengths: Array, amounts: Array, result: Array) -> None:
     """Each value less its tile's amount."""
-    start = 0
-    for tile in range(len(lengths)):
-        amount = amounts[tile]
-        for i in range(start, start + lengths[tile]):
-            result[u(i)] = values[u(i)] - amount
-        start += lengths[tile]
+    _apply(operator.sub, values, lengths, amounts, result)
