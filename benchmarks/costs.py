@@ -159,13 +159,13 @@ def tile_costs(scratch: Path) -> Iterator[Row]:
     yield from as_rows("evaluate `lda`", on_a_cluster(evaluate, scratch / "s", images), TILES, "tile")
 
 
-def as_rows(name: str, costs: list[np.ndarray], count: int, unit: str) -> Iterator[Row]:
+def as_rows(name: str, costs: np.ndarray, count: int, unit: str) -> Iterator[Row]:
     for who, (cpu, peak) in zip(("Client", "Scheduler"), costs, strict=False):
         yield Row(f"{who}, {name}", 1e6 * cpu / count, f"CPU-µs per {unit}", detail=f"of {count:,}")
         yield Row(f"{who}, {name}", peak / count, f"bytes per {unit}", detail=f"of {count:,}")
 
 
-def on_a_cluster(job: Job, location: Path, images: Path) -> list[np.ndarray]:
+def on_a_cluster(job: Job, location: Path, images: Path) -> np.ndarray:
     """The CPU seconds and the growth of peak memory of a new client and a new scheduler."""
     port, dask_command = free_port(), [sys.executable, "-m", "dask"]
     address = f"tcp://127.0.0.1:{port}"
@@ -178,7 +178,7 @@ def on_a_cluster(job: Job, location: Path, images: Path) -> list[np.ndarray]:
         return client.submit(_as_client, job, location, images, address, scheduler.pid).result()
 
 
-def _as_client(job: Job, location: Path, images: Path, address: str, scheduler: int) -> list[np.ndarray]:
+def _as_client(job: Job, location: Path, images: Path, address: str, scheduler: int) -> np.ndarray:
     processes = [psutil.Process(), psutil.Process(scheduler)]
     with Client(address), tempfile.TemporaryDirectory() as scratch:
         few = Path(scratch, "few")
@@ -186,11 +186,21 @@ def _as_client(job: Job, location: Path, images: Path, address: str, scheduler: 
             write_images(few, 20, 16, "png", first)
         for warm_up in (ingest, job):
             warm_up(tx.open(f"{scratch}/s"), few)
-        before = [_usage(process) for process in processes]
-        job(tx.open(location), images)
-        return [_usage(process) - earlier for process, earlier in zip(processes, before, strict=True)]
+        idle, rest = _spent(processes, partial(time.sleep, 10))
+        busy, taken = _spent(processes, partial(job, tx.open(location), images))
+    # Heartbeats and monitors go on all the while, so they would make a task on a busy machine look dearer.
+    busy[:, 0] -= idle[:, 0] * taken / rest
+    return busy
 
 
-def _usage(process: psutil.Process) -> np.ndarray:
-    peak = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-    return np.array([sum(process.cpu_times()[:2]), 1024 * int(peak)])
+def _spent(processes: list[psutil.Process], work: Callable[[], object]) -> tuple[np.ndarray, float]:
+    before = _usage(processes)
+    taken = seconds(work)
+    return _usage(processes) - before, taken
+
+
+def _usage(processes: list[psutil.Process]) -> np.ndarray:
+    def peak(process: psutil.Process) -> int:
+        return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
+
+    return np.array([(sum(process.cpu_times()[:2]), peak(process)) for process in processes])
