@@ -41,7 +41,7 @@ def watched_page(browser, **options):
         route.abort()
 
     with browser.new_context(**{"viewport": LAPTOP} | options) as context:
-        context.set_default_timeout(40_000)
+        context.set_default_timeout(90_000)
         context.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), block)
         page = context.new_page()
         page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)

@@ -38,6 +38,10 @@ class Html(pn.pane.HTML):
         except Exception as error:
             self.put(failure(error))
 
+    def _update(self, ref: str, model: Any) -> None:
+        # Panel would send the style sheets again too, and in a notebook as links to its CDN.
+        model.text = self._get_properties(model.document)["text"]
+
 
 class Picker(ReactiveHTML):
     """Reports clicks on the elements inside it that have a `data-pick`."""
@@ -74,6 +78,11 @@ def card(
 
 def row(*items: Any, **options: Any) -> pn.Row:
     return pn.Row(*items, sizing_mode="stretch_width", **options)
+
+
+def cards(*items: Any) -> pn.Row:
+    """Side by side, or one under another where they do not fit, as in a narrow notebook."""
+    return row(*items, styles={"flex-wrap": "wrap"})
 
 
 def column(*items: Any, **options: Any) -> pn.Column:

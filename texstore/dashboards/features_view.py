@@ -14,7 +14,7 @@ from texstore.report.markup import NO_LABEL, note, render
 from texstore.report.sampling import PROJECTIONS
 
 from .background import finished
-from .cards import Html, card, column, failure, heading, pickable, row, select
+from .cards import Html, card, cards, column, failure, heading, pickable, row, select
 from .inspector import Gallery, Inspector
 from .scatter import Scatter
 
@@ -28,11 +28,11 @@ class FeaturesView:
         for widget in (self._spec, self._method):
             widget.param.watch(self._reload, "value")
         self._plot, self._profiles = column(), Html()
-        self._projection = card("Projection", self._plot, controls=[self._spec, self._method])
+        self._projection = card("Projection", self._plot, controls=[self._spec, self._method], min_width=380)
         self._gallery = Gallery(browser, _SELECTED_A_PAGE, self._inspect, labelled=True)
         self._inspector = Inspector(browser, cached, fixed=True)
         self._similar = SimilarTiles(browser, self._inspect)
-        top, profiles = row(self._projection, self._gallery.layout), card("Class profiles", self._profiles)
+        top, profiles = cards(self._projection, self._gallery.layout), card("Class profiles", self._profiles)
         self.layout = row(column(top, self._similar.layout, profiles), self._inspector.layout)
         self._present(self._project)
 

@@ -61,7 +61,7 @@ class Gallery:
         self._browser, self._size, self._positions = browser, size, np.empty(0, int)
         self._title, self._tiles, self._pager = Html(), Html(css_classes=["tiles"]), Pager(self._draw)
         body = pickable(self._tiles, lambda pick: on_pick(int(pick)))
-        self.layout = card(self._title, body, controls=[self._pager.layout])
+        self.layout = card(self._title, body, controls=[self._pager.layout], min_width=340)
 
     def show(self, title: str, positions: np.ndarray) -> None:
         self._positions = positions

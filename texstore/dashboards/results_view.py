@@ -12,7 +12,7 @@ from texstore.report import TileBrowser, charts, confused_pairs, confused_tiles
 from texstore.report.markup import moment, note
 from texstore.report.scores import choose, protocol, ranked
 
-from .cards import Html, card, column, failure, heading, message, pickable, row, select
+from .cards import Html, card, cards, column, failure, heading, message, pickable, row, select
 from .inspector import Gallery, Inspector
 
 _TILES_A_PAGE = 20
@@ -53,19 +53,21 @@ class ResultView:
         about = scores.attrs
         remarks = [f"{protocol(scores)} Version {about['version']}, by {about['who']}.", *about["notes"]]
         ranking = pickable(self._ranking, lambda pick: self._choose(int(pick)))
-        ranking = card("Ranking", ranking, Html(Markup().join(map(note, remarks))), controls=[chooser])
+        ranking = card(
+            "Ranking", ranking, Html(Markup().join(map(note, remarks))), controls=[chooser], min_width=500
+        )
         cmc = card("Cumulative match", self._cmc, width=360)
-        matrix = card(self._matrix_title, pickable(self._matrix, self._open_cell))
+        matrix = card(self._matrix_title, pickable(self._matrix, self._open_cell), min_width=400)
         self._gallery: Gallery | None = None
         try:
             browser = open_tiles()
         except TexstoreError as error:  # the scores outlive a version that was removed
-            self.layout = column(row(ranking, cmc), row(matrix, message(failure(error))))
+            self.layout = column(cards(ranking, cmc), cards(matrix, message(failure(error))))
         else:
             self._inspector = Inspector(browser, self._rows["spec"].tolist())
             self._gallery = Gallery(browser, _TILES_A_PAGE, self._inspector.show)
             self.layout = row(
-                column(row(ranking, cmc), row(matrix, self._gallery.layout)), self._inspector.layout
+                column(cards(ranking, cmc), cards(matrix, self._gallery.layout)), self._inspector.layout
             )
         self._choose(0)
 

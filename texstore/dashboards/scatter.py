@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 import panel as pn
-from bokeh.models import ColumnDataSource, HoverTool, Plot
+from bokeh.models import ColumnDataSource, HoverTool, LassoSelectTool, Plot
 from bokeh.plotting import figure
 
 from texstore.report.markup import NO_LABEL, colour
@@ -24,15 +24,20 @@ class Scatter:
         names = [label or NO_LABEL for label in labels[order]]
         columns = {"x": x, "y": y, "colour": colours, "label": names, "tile": self._positions.tolist()}
         self._points = ColumnDataSource(columns)
-        self._points.selected.on_change(
-            "indices", lambda attribute, old, new: on_select(self._positions[sorted(new)])
-        )
+        self._on_select, self._reported = on_select, list[int]()
+        self._points.selected.on_change("indices", lambda attribute, old, new: self._report(sorted(new)))
         plot = _plot(self._points, size=7 if len(labels) < 1200 else 5)
         plot.xaxis.axis_label, plot.yaxis.axis_label = projection.columns
         self.layout = pn.pane.Bokeh(plot, sizing_mode="stretch_width", margin=0)
 
     def select(self, positions: np.ndarray) -> None:
-        self._points.selected.indices = np.flatnonzero(np.isin(self._positions, positions)).tolist()
+        self._points.selected.indices = points = np.flatnonzero(np.isin(self._positions, positions)).tolist()
+        self._report(points)  # in a notebook, only changes from the browser call back
+
+    def _report(self, points: list[int]) -> None:
+        if points != self._reported:
+            self._reported = points
+            self._on_select(self._positions[points])
 
 
 def _plot(points: ColumnDataSource, size: int) -> Plot:
@@ -47,6 +52,7 @@ def _plot(points: ColumnDataSource, size: int) -> Plot:
     plot.add_tools(HoverTool(tooltips="@label, tile @tile", limit=1, visible=False))
     dots = {"color": "colour", "size": size, "line_width": 0, "alpha": 0.8, "nonselection_alpha": 0.2}
     plot.scatter("x", "y", source=points, **dots)
+    plot.select(LassoSelectTool).continuous = False  # or every step of the mouse would read tiles
     plot.toolbar.logo = None
     plot.grid.grid_line_color = "#f0f3f7"
     for axis in plot.axis:  # the figures on a projection's axes mean nothing

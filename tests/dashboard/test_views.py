@@ -1,0 +1,116 @@
+"""The dashboard's views without a browser, above all on stores that have little to show."""
+
+import socket
+import sys
+
+import numpy as np
+import panel as pn
+import pytest
+
+import texstore as tx
+from tests.dashboard.pages import flip_a_bit, soup, tiles_in
+from texstore.dashboards.app import VIEWS
+from texstore.dashboards.cards import Html, Picker
+
+
+def view(app, name=None):
+    app.view.value = name or app.view.value
+    inner = [picker.content for picker in app.layout.select(Picker)]
+    return soup("".join(pane.object for pane in dict.fromkeys([*app.layout.select(Html), *inner])))
+
+
+def noise(count, side=12):
+    return np.random.default_rng(0).integers(0, 255, (count, side, side), np.uint8)
+
+
+def test_every_view_of_a_sound_store_opens_and_writes_nothing(copied):
+    before, app = copied.ls(), tx.dashboard(copied.location)
+    for name, part in zip(VIEWS, (".chip", ".overview", ".profiles", ".confusion", ".empty"), strict=True):
+        assert view(app, name).select(part)
+        assert not view(app).select(".error, [onerror]")
+    assert copied.ls() == before
+
+
+def test_an_empty_store_gets_a_message_and_fills_on_refresh(store):
+    app = tx.dashboard(store)
+    assert all("no data sets yet" in view(app, name).text for name in VIEWS)
+    store.ingest("noise", noise(5))
+    app.refresh()
+    assert len(tiles_in(view(app, "Tiles"))) == 5
+
+
+def test_an_unlabelled_data_set_gets_messages_and_starts_no_extraction(store):
+    dataset = store.ingest("noise", noise(5))
+    app = tx.dashboard(store)
+    assert "(no label)" in view(app, "Tiles").text
+    assert "No descriptor is cached" in view(app, "Features").text
+    assert "no results yet" in view(app, "Results").text
+    assert dataset.info()["descriptors"] == []
+    dataset.extract("lbp")
+    app.refresh()
+    assert "fewer than two" in view(app, "Features").text
+
+
+def test_partly_cached_features_are_not_completed_by_looking(copied):
+    grown = copied.ingest("textures", noise(2, side=32), labels=["brick", "grass"])
+    assert "No descriptor is cached for every tile" in view(tx.dashboard(copied), "Features").text
+    assert grown.extract("lbp", dry_run=True).to_do == 2
+
+
+def test_a_result_leads_to_the_tiles_of_its_own_version(copied, evaluated):
+    copied["textures"].drop(evaluated.dataset.features()["source"].values[0])
+    tiles = tiles_in(view(tx.dashboard(copied), "Results"))
+    assert tiles
+    for position, pixels in tiles.items():
+        np.testing.assert_array_equal(pixels, evaluated.pixels(position))
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("Tiles", "tiles/*/pixels/c.*"),
+        ("Results", "tiles/*/pixels/c.*"),
+        ("Results", "results/*/*/confusion/c.*"),
+        ("Features", "features/{recipe}/*/values/c.*"),
+        ("Store", "datasets/*/*.json"),
+    ],
+)
+def test_damage_is_named(copied, name, files):
+    chunk = flip_a_bit(copied, files.format(recipe=copied.ls()[0]["descriptors"][0]["recipe"]))
+    assert chunk.name in view(tx.dashboard(copied), name).select_one(".error").text
+
+
+def test_a_misspelt_descriptor_gets_advice(evaluated):
+    app = tx.dashboard(evaluated.store)
+    view(app, "Run")
+    app.layout.select(pn.widgets.TextInput)[0].value = "glmc"
+    assert "Did you mean glcm" in view(app).select_one(".error").text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pages", [True, False])
+def test_dasks_dashboard_is_linked_when_there_is_one(evaluated, pages):
+    from distributed import Client
+
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": pages},
+    }
+    with Client(n_workers=1, processes=False, protocol="tcp", **options) as client:
+        shown = view(tx.dashboard(evaluated.store), "Run")
+        assert "on a Dask cluster" in shown.text
+        assert [link["href"] for link in shown.select("a")] == [client.dashboard_link] * pages
+
+
+def test_a_busy_port_says_what_to_do(cli, evaluated):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        ended = cli("dashboard", evaluated.store.location, "--port", taken.getsockname()[1])
+    assert ended.status == 1
+    assert "--port" in ended.err
+
+
+def test_a_missing_extra_says_what_to_install(store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "panel", None)
+    with pytest.raises(tx.TexstoreError, match=r"pip install '\.\[dashboard\]'"):
+        tx.dashboard(store)
