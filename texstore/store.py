@@ -38,7 +38,9 @@ class Store:
 
     def mirror(self, *sources: str | os.PathLike[str], **options: Any) -> Dataset:
         """A data set of exactly these files as they are now, named after them and the options."""
-        return self.ingest(mirror_name(sources, Options.of(options)), *sources, **options, exact=True)
+        return self.ingest(
+            mirror_name(sources, Options.of(options)), *sources, **options, exact=True, relabel=True
+        )
 
     def dataset(self, name: str, version: int | None = None) -> Dataset:
         """A data set as it is now, or as it was at an earlier version."""

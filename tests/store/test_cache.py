@@ -127,3 +127,11 @@ def test_a_long_history_reads_few_tables_and_keeps_every_version(store, tmp_path
     ]
     assert [by_source(store.dataset("t", version)) for version in range(1, 9)] == held
     assert len(log.newest(root.connect(store.location), "t").needed_tables) <= 3
+
+
+def test_held_images_gain_the_labels_that_they_lack(store, textures):
+    assert set(labels_of(store.ingest("t", textures / "brick")).values()) == {""}
+    store["t"].relabel({"00.png": "wall"})
+    labels = labels_of(store.ingest("t", textures, exact=True))
+    assert (labels["00.png"], labels["01.png"], labels["grass/00.png"]) == ("wall", "brick", "grass")
+    assert labels_of(store.ingest("t", textures / "grass")) == labels

@@ -70,7 +70,7 @@ def _publish(
     """The version that holds the arrivals, or None if another writer took its number."""
     if version.entries:
         require_same_rule(version, rule)
-    relabel = options.exact or options.labels is not None or options.label_pattern is not None
+    relabel = options.relabel or options.labels is not None or options.label_pattern is not None
     change = merge(table, arrivals, segments.condemned(version.objects), relabel, options.exact)
     facts, put = _facts(version, rule, change, options), change.put
     summary.added, summary.replaced = int(change.fresh["count"].sum()), change.replaced

@@ -28,7 +28,7 @@ class Merge(NamedTuple):
 def merge(
     table: pd.DataFrame, arrivals: pd.DataFrame, damaged: list[str], relabel: bool, exact: bool
 ) -> Merge:
-    """Held images keep their labels unless `relabel`, since someone may have corrected them."""
+    """Unless `relabel`, held images only gain the labels they lack: someone may have corrected the rest."""
     files = arrivals.drop_duplicates("file").set_index("file")
     files["source"] = assign_sources(files, table)
     sound = table[~among(table["source"], table.loc[among(table["segment"], damaged), "source"])]
@@ -40,22 +40,25 @@ def merge(
     replaced = among(table["source"], files.loc[~same, "source"])
     absent = ~among(table["source"], files["source"]) if exact else np.zeros(len(table), bool)
     kept = table[~replaced & ~absent]
-    if relabel:
-        relabelled = with_labels(kept, files[same])
-        relabelled = relabelled[labels_differ(relabelled, kept)]
-    else:
-        fresh, relabelled = with_labels(fresh, table[replaced]), kept[:0]
+    relabelled = with_labels(kept, files[same])
+    if not relabel:
+        fresh, relabelled = (
+            with_labels(fresh, table[replaced], blanks=False),
+            with_labels(relabelled, kept, blanks=False),
+        )
+    relabelled = relabelled[labels_differ(relabelled, kept)]
     return Merge(
         fresh, relabelled, table.loc[absent, "source"], kept, table.loc[replaced, "source"].nunique()
     )
 
 
-def with_labels(table: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
-    """The table, with the label columns of `others` for the sources that both have."""
+def with_labels(table: pd.DataFrame, others: pd.DataFrame, blanks: bool = True) -> pd.DataFrame:
+    """The table, with the labels that `others` has for its sources. `blanks` copies the empty ones too."""
     if table.empty or others.empty:
         return table
     labels = others.drop_duplicates("source").set_index("source")[label_columns(others)]
     found = labels.reindex(table["source"]).set_axis(table.index)
+    found = found if blanks else found.mask(found == "")
     return table.assign(**{name: found[name].fillna(table.get(name, "")) for name in found})
 
 

@@ -40,6 +40,8 @@ class Options:
     """Publish the rest when some files cannot be read."""
     exact: bool = False
     """Also drop the data set's images that are not among these sources."""
+    relabel: bool = False
+    """Replace the labels of images that the data set already has, as `labels` and `label_pattern` do."""
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> "Options":
