@@ -58,11 +58,10 @@ class Batch:
         return pixels, self._validity(pixels, layout, in_place), layout, self.planes.scale
 
     def _validity(self, pixels: np.ndarray, layout: Layout, in_place: bool) -> np.ndarray | None:
-        """A plane of 0 and 1, or None if all pixels are valid."""
+        """Non-zero where pixels are valid, or None if all are. Pillow's True is the byte 255."""
         masks, channels, valid = self.planes.valid, self.planes.channels, None
         if masks is not None:
-            mask = self._flat(masks, self.chosen // channels, layout, in_place and channels == 1)
-            valid = np.not_equal(mask, 0, out=scratch.empty(len(mask), bool))  # Pillow's True is the byte 255
+            valid = self._flat(masks, self.chosen // channels, layout, in_place and channels == 1).view(bool)
         if not self.planes.scale.integers:
             finite = np.isfinite(pixels, out=scratch.empty(len(pixels), bool))
             valid = finite if valid is None else np.logical_and(finite, valid, out=finite)

@@ -11,6 +11,8 @@ from .planes import Planes, as_planes
 from .sheets import Sheet
 from .tiles import Range, Tiles
 
+_MOST_COUNTERS = 1 << 20  # for the tiles of one sheet
+
 
 class CompiledDescriptor(Descriptor):
     """A descriptor made of kernels. It sees only sheets, whatever the tiles' type, size and channels."""
@@ -71,7 +73,7 @@ class CompiledDescriptor(Descriptor):
         margin, reach = self.window
         return Needs(
             area=self.sheet_area,
-            most_tiles=max(self.sheet_area // self.counters, 1),
+            most_tiles=max(_MOST_COUNTERS // self.counters, 1),
             min_size=self.min_size,
             halo=reach + self.pair_distance,
             pad=reach - margin,

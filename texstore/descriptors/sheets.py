@@ -68,8 +68,8 @@ class Sheet:
         return codes
 
     def extreme(self, values: np.ndarray, reach: int, largest: bool) -> np.ndarray:
-        """The least or largest value in the square around each pixel."""
-        for step in (self.width, 1) if reach else ():
+        """The largest value in the square around each pixel, or else the least of those and 1."""
+        for step in (self.width, 1) if reach else (1,):
             result = self.plane(values.dtype)
             kernels.extreme(read_only(values), step, reach, largest, result)
             values = result

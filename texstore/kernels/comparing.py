@@ -9,12 +9,11 @@ from typing import Any
 
 from .blocks import blocks
 from .compiling import Array, Steps, helper, inside, kernel
-from .lanes import load, prefetch, store, where, wide, zeros
+from .lanes import AHEAD, load, prefetch, store, where, wide, zeros
 
 Ring = tuple[Steps, Steps]
 
 LANES = 64
-_AHEAD = 4096  # these loops outrun the CPU's own prefetching
 
 
 @helper
@@ -30,7 +29,7 @@ def _encode(
     steps, weights = ring
     start, stop = inside(values, steps)
     for i in blocks(start, stop, LANES):
-        prefetch(values, i + _AHEAD)
+        prefetch(values, i + AHEAD)
         centre, code = centre_at(load(values, i, LANES), extra, i), zeros(codes, LANES)
         for k in range(len(steps)):
             neighbour = load(values, i + steps[k], LANES)
@@ -132,7 +131,7 @@ def bends(
     steps, weights = ring
     start, stop = inside(values, (2 * max(steps), 2 * min(steps)))
     for i in blocks(start, stop, LANES):
-        prefetch(values, i + _AHEAD)
+        prefetch(values, i + AHEAD)
         centre, code = load(values, i, LANES), zeros(codes, LANES)
         for k in range(len(steps)):
             near, far = wide(load(values, i + steps[k], LANES)), wide(load(values, i + 2 * steps[k], LANES))

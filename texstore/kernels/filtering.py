@@ -2,7 +2,7 @@
 
 from .blocks import blocks
 from .compiling import Array, Steps, inside, kernel, u
-from .lanes import like, load, store, where, zeros
+from .lanes import AHEAD, like, load, prefetch, store, where, zeros
 
 LANES = 64
 MEDIAN_LANES = 256
@@ -31,10 +31,11 @@ def number(digits: tuple[Array, ...], bases: Steps, result: Array) -> None:
 
 @kernel
 def extreme(values: Array, step: int, reach: int, largest: bool, result: Array) -> None:
-    """The least or largest value within `reach` steps either way."""
+    """The largest value within `reach` steps either way; or the least of those and 1, which suits masks."""
     for i in blocks(reach * step, len(values) - reach * step, LANES):
-        found = load(values, i - reach * step, LANES)
-        for k in range(1 - reach, reach + 1):
+        prefetch(values, i + AHEAD)
+        found = zeros(values, LANES) + (0 if largest else 1)
+        for k in range(-reach, reach + 1):
             other = load(values, i + k * step, LANES)
             found = where(other > found if largest else other < found, other, found)
         store(result, i, found)

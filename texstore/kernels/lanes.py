@@ -17,6 +17,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from .compiling import intrinsic
 
+AHEAD = 4096  # how far to `prefetch` in a loop that outruns the CPU's own prefetching
+
 
 class Lanes(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
