@@ -70,7 +70,8 @@ def test_a_reproduction_shows_published_figures_and_skips_cells_not_run(tmp_path
 
 @pytest.mark.slow
 def test_the_demo_writes_its_report_without_the_dashboard_extra(tmp_path):
-    code = "import sys; sys.modules.update(panel=None, bokeh=None); from texstore.cli import main; main(['demo'])"
+    without = "import sys; sys.modules.update(panel=None, bokeh=None)"
+    code = f"{without}; from texstore.cli import main; main(['demo'])"
     ended = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     assert "texstore-demo.html" in ended.stderr

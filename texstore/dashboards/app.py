@@ -48,7 +48,7 @@ class Dashboard(pn.viewable.Viewer):
         self.dataset = select([])
         self._list_datasets(dataset)
         self.dataset.param.watch(lambda event: self._open(), "value")
-        self._refresh = pn.widgets.Button(name="Refresh", align="center", margin=(0, 0, 0, 8))
+        self._refresh = pn.widgets.Button(label="Refresh", align="center", margin=(0, 0, 0, 8))
         self._refresh.on_click(lambda event: self.refresh())
         self.layout = column(self._header(), self._body, styles={"background": "#f3f5f8"}, margin=0)
         self._open()

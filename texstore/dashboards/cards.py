@@ -14,8 +14,8 @@ from texstore.errors import TexstoreError
 from texstore.report.markup import STYLE, note
 
 SHEET = files(__package__).joinpath("dashboard.css").read_text("utf-8")
-_CARD = """:host { align-self: stretch !important; padding: 10px 14px 14px; background: #fff;
-  border: 1px solid #e3e8ee; border-radius: 8px; }"""
+_CARD = """:host { align-self: stretch !important; height: auto !important; padding: 10px 14px 14px;
+  background: #fff; border: 1px solid #e3e8ee; border-radius: 8px; }"""
 _STICKY = ":host { align-self: start !important; position: sticky !important; top: 6px; }"
 GAP = 12
 
@@ -31,10 +31,10 @@ class Html(pn.pane.HTML):
     def put(self, markup: Markup) -> None:
         self.object = str(Markup('<div class="tx">{}</div>').format(markup))
 
-    def show(self, draw: Callable[[], Markup]) -> None:
-        """Put what `draw` returns, or why it failed."""
+    def draw(self, make: Callable[[], Markup]) -> None:
+        """Put what `make` returns, or why it failed."""
         try:
-            self.put(draw())
+            self.put(make())
         except Exception as error:
             self.put(failure(error))
 

@@ -86,7 +86,7 @@ class SimilarTiles:
 
     def __init__(self, browser: TileBrowser, on_pick: Callable[[int], object]) -> None:
         self._browser, self._title, self._tiles = browser, Html(), Html(css_classes=["similar"])
-        self._everywhere = pn.widgets.Button(name=f"Search all {len(browser.dataset):,} tiles", margin=0)
+        self._everywhere = pn.widgets.Button(label=f"Search all {len(browser.dataset):,} tiles", margin=0)
         self._everywhere.on_click(self._search_everywhere)
         tiles = pickable(self._tiles, lambda pick: on_pick(int(pick)))
         self.layout = card(self._title, tiles, controls=[self._everywhere], visible=False)
@@ -106,7 +106,7 @@ class SimilarTiles:
 
     def _present(self, among: str, search: Callable[[], xr.Dataset]) -> None:
         self._title.put(heading(f"Most like tile {self._query[0]}", among))
-        self._tiles.show(lambda: self._gallery(search()))
+        self._tiles.draw(lambda: self._gallery(search()))
 
     def _gallery(self, hits: xr.Dataset) -> Markup:
         hits = hits.isel(tile=np.flatnonzero(hits["index"] != self._query[0])[:_SIMILAR])

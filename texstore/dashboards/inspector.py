@@ -1,6 +1,7 @@
 """The two cards that lead to pixels: a gallery in pages, and the details of one tile."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import panel as pn
@@ -19,8 +20,8 @@ class Pager:
 
     def __init__(self, on_turn: Callable[[], object]) -> None:
         self._on_turn, self._pages = on_turn, 1
-        small = {"margin": (0, 0, 0, 4), "align": "center"}
-        self._back, self._forward = (pn.widgets.Button(name=arrow, width=32, **small) for arrow in "‹›")
+        small: dict[str, Any] = {"margin": (0, 0, 0, 4), "align": "center"}
+        self._back, self._forward = (pn.widgets.Button(label=arrow, width=32, **small) for arrow in "‹›")
         self._number = pn.widgets.IntInput(value=1, start=1, width=72, **small)
         self._total = Html(sizing_mode=None, **small)
         self._back.on_click(lambda event: self._step(-1))
@@ -77,7 +78,7 @@ class Gallery:
         start = self._pager.page * self._size
         positions = self._positions[start : start + self._size]
         captions = self._browser.labels[positions].tolist() if self._labelled else None
-        self._tiles.show(lambda: self._browser.gallery(positions, captions))
+        self._tiles.draw(lambda: self._browser.gallery(positions, captions))
 
 
 class Inspector:
@@ -101,4 +102,4 @@ class Inspector:
     def _draw(self) -> None:
         if (position := self._position) is not None:
             with self.layout.param.update(loading=True):
-                self._body.show(lambda: tile_details(self._browser, position, self.spec.value))
+                self._body.draw(lambda: tile_details(self._browser, position, self.spec.value))

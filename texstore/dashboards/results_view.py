@@ -50,26 +50,28 @@ class ResultView:
     ) -> None:
         self._scores, self._rows = scores, ranked(scores)
         self._ranking, self._cmc, self._matrix_title, self._matrix = Html(), Html(), Html(), Html()
-        about = scores.attrs
-        remarks = [f"{protocol(scores)} Version {about['version']}, by {about['who']}.", *about["notes"]]
-        ranking = pickable(self._ranking, lambda pick: self._choose(int(pick)))
-        ranking = card(
-            "Ranking", ranking, Html(Markup().join(map(note, remarks))), controls=[chooser], min_width=500
-        )
-        cmc = card("Cumulative match", self._cmc, width=360)
+        top = cards(self._ranking_card(chooser), card("Cumulative match", self._cmc, width=360))
         matrix = card(self._matrix_title, pickable(self._matrix, self._open_cell), min_width=400)
         self._gallery: Gallery | None = None
         try:
             browser = open_tiles()
         except TexstoreError as error:  # the scores outlive a version that was removed
-            self.layout = column(cards(ranking, cmc), cards(matrix, message(failure(error))))
+            self.layout = row(column(top, cards(matrix, message(failure(error)))))
         else:
             self._inspector = Inspector(browser, self._rows["spec"].tolist())
             self._gallery = Gallery(browser, _TILES_A_PAGE, self._inspector.show)
-            self.layout = row(
-                column(cards(ranking, cmc), cards(matrix, self._gallery.layout)), self._inspector.layout
-            )
+            self.layout = row(column(top, cards(matrix, self._gallery.layout)), self._inspector.layout)
         self._choose(0)
+
+    def _ranking_card(self, chooser: pn.widgets.Select) -> pn.Column:
+        about = self._scores.attrs
+        remarks = [
+            f"{protocol(self._scores)} Version {about['version']}, by {about['who']}.",
+            *about["notes"],
+        ]
+        ranking = pickable(self._ranking, lambda pick: self._choose(int(pick)))
+        notes = Html(Markup().join(map(note, remarks)))
+        return card("Ranking", ranking, notes, controls=[chooser], min_width=500)
 
     def _choose(self, place: int) -> None:
         self._pair = descriptor, model = self._rows["descriptor"][place], self._rows["model"][place]

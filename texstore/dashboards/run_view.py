@@ -51,23 +51,23 @@ class RunView:
         )
         models = card("Models", self._models, row(*self._protocol.values()), row(hint, score))
         workers = Html()
-        workers.show(_workers)
+        workers.draw(_workers)
         progress = card("Progress", self._bar, self._outcome)
         return row(column(descriptors, models), column(progress, card("Workers", workers)))
 
     def _button(self, name: str, job: Callable[[], Markup]) -> pn.widgets.Button:
-        button = pn.widgets.Button(name=name, button_type="primary", width=110, margin=(0, 8))
+        button = pn.widgets.Button(label=name, color="primary", width=110, margin=(0, 8))
         button.on_click(partial(self._run, job))
         return button
 
     def _chosen(self) -> list[str]:
-        specs = list(dict.fromkeys(filter(None, [*self._specs.value, self._typed.value.strip()])))
+        specs = list(dict.fromkeys(filter(None, [*self._specs.value, (self._typed.value or "").strip()])))
         if not specs:
             raise UsageError("Choose at least one descriptor.")
         return specs
 
     def _show_plan(self) -> None:
-        self._plan.show(lambda: render("plan", plan=self._dataset.extract(*self._chosen(), dry_run=True)))
+        self._plan.draw(lambda: render("plan", plan=self._dataset.extract(*self._chosen(), dry_run=True)))
 
     def _extract(self) -> Markup:
         job = self._dataset.extract(*self._chosen())
@@ -89,7 +89,7 @@ class RunView:
             outcome = await finished(job, meanwhile=self._show_progress)
         self._set_busy(False)
         self._show_plan()
-        self._outcome.show(outcome)
+        self._outcome.draw(outcome)
 
     def _set_busy(self, busy: bool) -> None:
         self._bar.visible = busy
@@ -99,16 +99,16 @@ class RunView:
 
     def _show_progress(self) -> None:
         label, done, total = self._progress
-        self._bar.value = 100 * done // total if total else -1
+        self._bar.value = 100 * done // max(total, 1)
         self._outcome.put(note(f"{label}: {done:,} of {counted(total, 'task')}" if total else f"{label}…"))
 
 
 def _protocol_widgets() -> dict[str, pn.widgets.Widget]:
     return {
-        "split": pn.widgets.Select(name="Split", options=[_AUTOMATIC, *evaluate.SPLITS], **_WIDE),
-        "folds": pn.widgets.IntInput(name="Folds", value=10, start=2, **_WIDE),
-        "repeats": pn.widgets.IntInput(name="Repeats", value=1, start=1, **_WIDE),
-        "seed": pn.widgets.IntInput(name="Seed", value=0, start=0, **_WIDE),
+        "split": pn.widgets.Select(label="Split", options=[_AUTOMATIC, *evaluate.SPLITS], **_WIDE),
+        "folds": pn.widgets.IntInput(label="Folds", value=10, start=2, **_WIDE),
+        "repeats": pn.widgets.IntInput(label="Repeats", value=1, start=1, **_WIDE),
+        "seed": pn.widgets.IntInput(label="Seed", value=0, start=0, **_WIDE),
     }
 
 

@@ -1,6 +1,7 @@
 """A projection's points, of which some can be selected."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,18 +42,24 @@ class Scatter:
 
 
 def _plot(points: ColumnDataSource, size: int) -> Plot:
+    lasso = LassoSelectTool(continuous=False)  # or every step of the mouse would read tiles
     plot = figure(
         name="projection",
-        tools="lasso_select,box_select,tap,pan,wheel_zoom,reset",
-        active_drag="lasso_select",
+        tools=[lasso, "box_select", "tap", "pan", "wheel_zoom", "reset"],
+        active_drag=lasso,
         height=380,
         sizing_mode="stretch_width",
         outline_line_color="#e3e8ee",
     )
     plot.add_tools(HoverTool(tooltips="@label, tile @tile", limit=1, visible=False))
-    dots = {"color": "colour", "size": size, "line_width": 0, "alpha": 0.8, "nonselection_alpha": 0.2}
+    dots: dict[str, Any] = {
+        "color": "colour",
+        "size": size,
+        "line_width": 0,
+        "alpha": 0.8,
+        "nonselection_alpha": 0.2,
+    }
     plot.scatter("x", "y", source=points, **dots)
-    plot.select(LassoSelectTool).continuous = False  # or every step of the mouse would read tiles
     plot.toolbar.logo = None
     plot.grid.grid_line_color = "#f0f3f7"
     for axis in plot.axis:  # the figures on a projection's axes mean nothing

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import sys
 from collections.abc import Sequence
 
@@ -26,9 +27,9 @@ def run(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
 async def _serve(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
     # Only pages from these hosts may open the socket, so no other site in the browser can read the store.
     allowed = [*(f"{host}:{port}" for host in (*_LOOPBACK, address)), *origins]
-    options = {"port": port, "address": address, "websocket_origin": allowed, "title": "texstore"}
     try:
-        server = get_server(lambda: _page(store), start=False, show=False, verbose=False, **options)
+        socket.create_server((address, port)).close()  # Tornado leaks its socket when it cannot bind
+        server = get_server(lambda: _page(store), port, address, allowed, title="texstore")
     except OSError as error:
         raise TexstoreError(
             f"Cannot serve on {address}:{port}: {error.strerror or error}. Try another --port or --address."

@@ -11,7 +11,7 @@ from .cards import Html, card, column, heading, pickable, row
 
 
 def store_view(store: Store, chosen: str | None, choose: Callable[[str], object]) -> pn.Column:
-    listing = store.ls()
+    listing = store.ls() if any(store) else []  # a store that no ingest has made yet cannot be listed
     datasets = Html(render("datasets", listing=listing, chosen=chosen))
     view = column(card(Html(heading("Data sets", store.location)), pickable(datasets, choose)))
     for info in listing:

@@ -38,10 +38,10 @@ class TilesView:
     def _draw(self) -> None:
         browser, page = self._browser, self._pager.page
         if self._class.value == _ALL:
-            self._tiles.show(lambda: browser.overview(_EXAMPLES, _CLASSES_A_PAGE, page * _CLASSES_A_PAGE))
+            self._tiles.draw(lambda: browser.overview(_EXAMPLES, _CLASSES_A_PAGE, page * _CLASSES_A_PAGE))
         else:
             positions = browser.positions(self._labels[self._class.value])
-            self._tiles.show(lambda: browser.gallery(positions[page * _TILES_A_PAGE :][:_TILES_A_PAGE]))
+            self._tiles.draw(lambda: browser.gallery(positions[page * _TILES_A_PAGE :][:_TILES_A_PAGE]))
 
     def _pick(self, pick: str) -> None:
         if pick.startswith("class "):
