@@ -157,6 +157,23 @@ def test_jobs_start_from_the_page_and_damage_gets_a_message(page, copied):
     assert sound.result()["model"].values.tolist() == ["lda"]
 
 
+def test_a_large_data_set_is_sampled_but_can_be_searched_whole(page, store):
+    dataset = store.ingest("many", np.random.default_rng(0).integers(0, 255, (9000, 12, 12), np.uint8))
+    dataset.extract("lbp")
+    with served(store.location) as address:
+        page.goto(f"{address}?view=Features")
+        page.get_by_text("A sample of 4,000 of 9,000 tiles").wait_for()
+        page.locator(".legend li").click()
+        position = int(page.locator(GALLERY).first.get_attribute("data-pick"))
+        page.locator(GALLERY).first.click()
+        page.get_by_text("in the sample of 4,000").wait_for()
+        open_view(page, "Search all 9,000 tiles")
+        page.get_by_text("among all 9,000").wait_for()
+        nearest = dataset.similar(position, "lbp", k=13)["index"].values[1:]
+        page.locator(f".similar [data-pick='{nearest[-1]}']:last-child").wait_for()
+        assert list(shown(page, ".similar figure")) == nearest.tolist()
+
+
 def test_the_report_stands_alone(page, evaluated, tmp_path):
     report = tx.write_report(evaluated.scores, tmp_path / "report.html", evaluated.dataset)
     page.goto(report.as_uri())

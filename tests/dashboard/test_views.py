@@ -1,7 +1,11 @@
 """The dashboard's views without a browser, above all on stores that have little to show."""
 
+import signal
 import socket
+import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 import numpy as np
 import panel as pn
@@ -9,6 +13,7 @@ import pytest
 
 import texstore as tx
 from tests.dashboard.pages import flip_a_bit, soup, tiles_in
+from tests.servers import free_port
 from texstore.dashboards.app import VIEWS
 from texstore.dashboards.cards import Html, Picker
 
@@ -101,6 +106,22 @@ def test_dasks_dashboard_is_linked_when_there_is_one(evaluated, pages):
         shown = view(tx.dashboard(evaluated.store), "Run")
         assert "on a Dask cluster" in shown.text
         assert [link["href"] for link in shown.select("a")] == [client.dashboard_link] * pages
+
+
+@pytest.mark.slow
+def test_the_server_says_where_it_is_and_ends_quietly_on_ctrl_c(evaluated):
+    port = free_port()
+    command = [sys.executable, "-m", "texstore", "dashboard", evaluated.store.location, "--port", str(port)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert f"http://127.0.0.1:{port}/" in server.stderr.readline()
+            with closing(HTTPConnection("127.0.0.1", port)) as connection:
+                connection.request("GET", "/")
+                assert connection.getresponse().status == 200
+            server.send_signal(signal.SIGINT)
+            assert (server.wait(60), server.stderr.read()) == (0, "")
+        finally:
+            server.kill()
 
 
 def test_a_busy_port_says_what_to_do(cli, evaluated):

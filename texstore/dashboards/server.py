@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 import socket
 import sys
 from collections.abc import Sequence
@@ -20,11 +21,14 @@ _LOOPBACK = ("127.0.0.1", "localhost")
 def run(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
     if not 0 < port < 1 << 16:
         raise UsageError(f"The port must be from 1 to 65535, not {port}.")
-    with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(_serve(store, port, address, origins))
+    with asyncio.Runner() as runner:
+        runner.run(_start(store, port, address, origins))
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # Panel's own would outlive the server
+        with contextlib.suppress(KeyboardInterrupt):
+            runner.get_loop().run_forever()
 
 
-async def _serve(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
+async def _start(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
     # Only pages from these hosts may open the socket, so no other site in the browser can read the store.
     allowed = [*(f"{host}:{port}" for host in (*_LOOPBACK, address)), *origins]
     try:
@@ -45,7 +49,6 @@ async def _serve(store: Store, port: int, address: str, origins: Sequence[str]) 
         print(
             "It has no login: all who reach that address can see the tiles and start jobs.", file=sys.stderr
         )
-    await asyncio.Event().wait()
 
 
 def _page(store: Store) -> pn.viewable.Viewable:

@@ -17,5 +17,5 @@ def store_view(store: Store, chosen: str | None, choose: Callable[[str], object]
     for info in listing:
         if info["name"] == chosen:
             cached, versions = (Html(render(part, info=info)) for part in ("cached", "versions"))
-            view.append(row(card("Cached descriptors", cached), card("Versions", versions, width=480)))
+            view.append(row(card("Cached descriptors", cached), card("Versions", versions, width=500)))
     return view

@@ -45,7 +45,7 @@ class TileBrowser:
     @cached_property
     def labels(self) -> pd.Categorical:
         """Each tile's label. The categories are sorted, and "" is no label."""
-        return pd.Categorical(self._coordinates["label"].values)
+        return pd.Categorical.from_codes(*pd.factorize(self._coordinates["label"].values, sort=True))
 
     @cached_property
     def counts(self) -> dict[str, int]:

@@ -35,7 +35,7 @@ def _part(descriptor: Descriptor, tile: Tiles) -> dict[str, Any]:
     codes = descriptor.code_image(grey, tile.grey_scale(descriptor.spec) if descriptor.needs_range else None)
     listed = np.arange(len(values))[:_MOST_STATISTICS]
     if descriptor.kind == "histogram":
-        heights = np.sqrt(np.abs(values))
+        heights = np.sqrt(np.abs(np.nan_to_num(values)))
         part["bars"] = np.round(100 * heights / (heights.max() or 1)).astype(int).tolist()
         listed = np.argsort(-values, kind="stable")[:_LARGEST_BINS]
     return part | {
