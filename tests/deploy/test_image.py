@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.deploy import image as images
-from tests.deploy.hosts import Network, bind, require, require_namespaces
+from tests.deploy.hosts import Network, bind, output_of, require, require_namespaces
 from tests.deploy.image import Image, add_container, base_files
 
 pytestmark = pytest.mark.slow
@@ -34,8 +34,11 @@ def image(tmp_path_factory):
     require_namespaces()
     require("setpriv")
     folder = tmp_path_factory.mktemp("image")
-    yield images.build(folder)
-    shutil.rmtree(folder)
+    output_of("mount", "-t", "tmpfs", "image", folder)  # on a disk, deleting its many files is slow
+    try:
+        yield images.build(folder)
+    finally:
+        output_of("umount", "--lazy", folder)
 
 
 def test_kernels_run_where_nothing_can_be_written(image, tmp_path):
