@@ -41,7 +41,7 @@ def test_ingest_and_extract_report_their_counts(cli, textures, tmp_path):
         "images": 36, "tiles": 144, "added": 144, "failed": [],
     }  # fmt: skip
     assert "36 images, 144 tiles of 48 × 48 px" in cli("ingest", tmp_path / "s", "t", textures).out
-    assert "144 to do in 1 tasks" in cli("extract", tmp_path / "s", "t", "-d", "lbp", "--dry-run").out
+    assert "144 to do in 1 task (" in cli("extract", tmp_path / "s", "t", "-d", "lbp", "--dry-run").out
     cli("extract", tmp_path / "s", "t", "-d", "lbp")
     extracted = cli("extract", tmp_path / "s", "t", "-d", "lbp", "-d", "lzp", "--json").json
     assert (extracted["tiles"], extracted["computed"], extracted["cached"]) == (144, 144, 144)

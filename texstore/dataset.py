@@ -10,6 +10,7 @@ import xarray as xr
 
 from texstore import evaluate, export, query, report, upkeep, views
 from texstore.descriptors import DEFAULT_SPECS, Descriptor, Tiles
+from texstore.errors import counted
 from texstore.extract import Extraction, extract
 from texstore.ingest import Summary, drop_images, relabel
 from texstore.storage import results
@@ -124,5 +125,5 @@ class Dataset:
 
     def __repr__(self) -> str:
         facts = self._version.facts
-        totals = f"{facts.images:,} images, {len(self):,} tiles, {facts.classes:,} classes, {facts.dtype}"
-        return f"<texstore.Dataset {self.name}, version {self.version}: {totals}>"
+        totals = ", ".join(map(counted, (facts.images, len(self), facts.classes), ("image", "tile", "class")))
+        return f"<texstore.Dataset {self.name}, version {self.version}: {totals}, {facts.dtype}>"

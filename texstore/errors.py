@@ -49,6 +49,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {listing(choices, most=40)}."
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 class" or "1,200 tiles"."""
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
+
+
 def listing(names: Iterable[object], most: int = 5) -> str:
     """Names for a message: the first few, and a count of the rest."""
     words = [str(name) for name in names]

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 def demo(
     store: Annotated[str | None, Option(metavar="STORE", help="Keep the store here, to explore it.")] = None,
     report: o.Report = Path("texstore-demo.html"),
-    scheduler: o.Scheduler = None,
     workers: o.Workers = None,
     as_json: o.Json = False,
 ) -> None:
@@ -28,7 +27,7 @@ def demo(
     say("Comparing descriptors on six real textures. The first run also compiles their kernels.")
     with tempfile.TemporaryDirectory() as scratch:
         images = write_textures(Path(scratch, "textures"))
-        with working(scheduler, workers):
+        with working(None, workers):
             dataset = tx.open(store or Path(scratch, "demo.tex")).ingest("demo", images, tile=32)
             scores = dataset.evaluate(folds=4)
         say(dataset.ingested)

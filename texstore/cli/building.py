@@ -9,6 +9,7 @@ import texstore as tx
 from texstore.cli import options as o
 from texstore.cli.showing import show, size
 from texstore.cli.working import working
+from texstore.errors import counted
 
 
 def ingest(
@@ -73,7 +74,7 @@ def extract(
     done = f"{job.computed:,} computed"
     if dry_run:
         traffic = f"{size(job.bytes_to_read)} to read, {size(job.bytes_to_write)} to write"
-        done = f"{job.to_do:,} to do in {job.tasks:,} tasks ({traffic})"
+        done = f"{job.to_do:,} to do in {counted(job.tasks, 'task')} ({traffic})"
     show(
         as_json,
         asdict(job),

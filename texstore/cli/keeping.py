@@ -9,6 +9,7 @@ import texstore as tx
 from texstore.cli import options as o
 from texstore.cli.showing import show, size, table
 from texstore.cli.working import working
+from texstore.errors import counted
 
 
 def descriptors(as_json: o.Json = False) -> None:
@@ -45,7 +46,8 @@ def ls(
 
 
 def _about(item: dict[str, Any], with_versions: bool) -> str:
-    totals = ", ".join(f"{item[name]:,} {name}" for name in ("images", "tiles", "classes", "results"))
+    nouns = {"images": "image", "tiles": "tile", "classes": "class", "results": "result"}
+    totals = ", ".join(counted(item[key], noun) for key, noun in nouns.items())
     parts = [f"{item['name']}, version {item['version']}: {totals}, {size(item['bytes'])} of {item['dtype']}"]
     cached = [
         (
@@ -83,9 +85,9 @@ def verify(
         f"{found.path} {found.fault}. {'Dropped.' if found.repaired else found.remedy}"
         for found in report.damage
     ]
-    verdict = f"{len(report.damage):,} damaged files" if report.damage else "no damage"
+    verdict = counted(len(report.damage), "damaged file") if report.damage else "no damage"
     unfinished = f" Unfinished, by running or killed jobs: {report.unfinished:,}." * bool(report.unfinished)
-    lines.append(f"Checked {report.groups:,} groups: {verdict}.{unfinished}")
+    lines.append(f"Checked {counted(report.groups, 'group')}: {verdict}.{unfinished}")
     show(as_json, asdict(report) | {"ok": report.ok}, "\n".join(lines))
     if not report.ok:
         raise Exit(1)
@@ -131,5 +133,5 @@ def gc(
     show(
         as_json,
         asdict(freed),
-        f"{'Would free' if dry_run else 'Freed'} {size(freed.bytes)} in {freed.files:,} files.",
+        f"{'Would free' if dry_run else 'Freed'} {size(freed.bytes)} in {counted(freed.files, 'file')}.",
     )

@@ -21,7 +21,10 @@ OptionalSpecs = Annotated[list[str] | None, _SPEC]
 
 Json = Annotated[bool, Option("--json", help="Print one JSON value, and nothing else, on stdout.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and change nothing.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS_OR_FILE", help="Run on this Dask cluster.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS_OR_FILE", envvar="DASK_SCHEDULER_ADDRESS", help="Run on this Dask cluster."),
+]
 Workers = Annotated[int | None, Option(metavar="N", min=1, help="Run on N worker processes, not on threads.")]
 
 Tile = Annotated[int | None, Option(metavar="N", help="Cut images into tiles of N px; else they stay whole.")]

@@ -1,5 +1,6 @@
 """Where a command's tasks run, and its progress bars."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -10,12 +11,12 @@ from texstore.errors import UsageError
 def working(scheduler: str | None, workers: int | None) -> Iterator[None]:
     from texstore import cluster
 
-    if scheduler and workers:
+    if workers and scheduler not in (None, os.environ.get("DASK_SCHEDULER_ADDRESS")):
         raise UsageError("Give --scheduler or --workers, not both.")
     with ExitStack() as stack:
-        if scheduler:
-            stack.enter_context(cluster.connect(scheduler))
         if workers:
             stack.enter_context(cluster.start_workers(workers))
+        elif scheduler:
+            stack.enter_context(cluster.connect(scheduler))
         stack.enter_context(cluster.progress_bars())
         yield

@@ -1,6 +1,7 @@
 from .connecting import connect as connect
 from .connecting import start_workers as start_workers
 from .progress import progress_bars as progress_bars
+from .readiness import check_images as check_images
 from .readiness import check_store as check_store
 from .readiness import check_workers as check_workers
 from .readiness import require_visible as require_visible

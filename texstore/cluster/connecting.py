@@ -1,5 +1,6 @@
 """Clients for the command line: of a running scheduler, or of worker processes on this machine."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ def connect(scheduler: str) -> Iterator["Client"]:
     if not is_file and ":" not in scheduler:
         raise UsageError(f"--scheduler {scheduler} is neither a file nor an address such as tcp://host:8786.")
     try:
-        client = Client(scheduler_file=scheduler) if is_file else Client(scheduler)
+        client = Client(json.loads(Path(scheduler).read_bytes())["address"] if is_file else scheduler)
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise TexstoreError(
             f"Cannot connect to the Dask scheduler {scheduler}: {error.__cause__ or error}. Check that it "
@@ -63,5 +64,5 @@ def _losses_explained() -> Iterator[None]:
         yield
     except KilledWorker:
         raise TexstoreError(f"Workers kept dying on one task, most likely out of memory. {again}") from None
-    except (CancelledError, CommClosedError) as error:
-        raise TexstoreError(f"The connection to the Dask cluster was lost ({error}). {again}") from None
+    except (CancelledError, CommClosedError):
+        raise TexstoreError(f"The connection to the Dask cluster was lost. {again}") from None

@@ -2,14 +2,16 @@
 
 import ctypes
 import platform
+import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from texstore import inputs
 from texstore.cluster.running import active_client
-from texstore.errors import StoreError, TexstoreError, listing
+from texstore.errors import InputError, StoreError, TexstoreError, TexstoreWarning, listing
 from texstore.storage import root
 from texstore.storage.objects import Objects
 from texstore.version import __version__
@@ -23,6 +25,11 @@ def check_workers(check: Callable[[], object]) -> None:
     client = active_client()
     if client is None:
         return
+    if not client.nthreads():  # as when a batch system has yet to start them
+        warnings.warn(
+            "The Dask scheduler has no workers yet. Waiting for one.", TexstoreWarning, stacklevel=2
+        )
+        _ask_for_a_worker(client)
     wanted = __version__
 
     def installation_fault() -> str | None:  # nested, so that it travels by value to where texstore is not
@@ -50,12 +57,30 @@ def writing(objects: Objects) -> Iterator[None]:
         yield
 
 
+def check_images(locations: Iterable[str | None]) -> None:
+    check_workers(partial(_require_images, [location for location in locations if location]))
+
+
+def _require_images(locations: list[str]) -> None:
+    for location in locations:
+        if not inputs.file_entry(location) and not inputs.is_zarr(location):
+            raise InputError(
+                f"cannot see the image {inputs.printable(location)}. Put the images on S3, or in a folder that "
+                "every worker mounts at that path."
+            )
+
+
 def require_visible(objects: Objects, key: str = root.MARKER) -> None:
     if not objects.exists(key):
         raise StoreError(
             f"cannot see the store {objects.location}. Put it on S3, or in a folder that every worker mounts "
             "at that path."
         )
+
+
+def _ask_for_a_worker(client: "Client") -> None:
+    """An adaptive cluster starts workers only for tasks, so waiting alone would never end."""
+    client.submit(int, pure=False).result()
 
 
 def _refuse(client: "Client", faults: dict[str, object]) -> None:

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# The tasks that one graph has at most, which bounds the scheduler's memory whatever the job's size.
+_WAVE = 50_000
+
 Watcher = Callable[[str, int, int], None]
 """Called with a job's label, its finished tasks and all its tasks."""
 
@@ -77,10 +80,12 @@ def compute(*collections: Any, label: str, **local_options: Any) -> tuple[Any, .
 def _compute_on(client: "Client", collections: Sequence[Any], report: Callable[[int, int], None]) -> Any:
     from distributed import as_completed, futures_of
 
-    running = dask.persist(*collections)
+    # A large job's graph is large because of its many tasks, which is nothing that a user can mend.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        running = dask.persist(*collections)
     futures = futures_of(running)
     for done, future in enumerate(as_completed(futures), start=1):
-        if future.status == "error":
+        if future.status in ("error", "cancelled"):
             client.cancel([other for other in futures if other is not future])
             future.result()
         report(done, len(futures))
@@ -89,8 +94,18 @@ def _compute_on(client: "Client", collections: Sequence[Any], report: Callable[[
 
 def run_each(task: Callable[[Item], Result], items: Sequence[Item], *, label: str) -> list[Result]:
     """`[task(item) for item in items]`, as one `map_blocks` task an item."""
-    if not items:
-        return []
+    watcher, results = _watcher.get(), list[Result]()
+
+    def report(label: str, done: int, total: int) -> None:
+        watcher(label, len(results) + len(wave) * done // total, len(items))
+
+    for start in range(0, len(items), _WAVE):
+        with watching(report):
+            results += _run_wave(task, wave := items[start : start + _WAVE], label)
+    return results
+
+
+def _run_wave(task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
     boxes = da.from_array(np.fromiter(items, object, len(items)), chunks=1, name=False, inline_array=True)
     # Tasks write to the store, so each call gets keys of its own and never a past call's results.
     name = f"{label.split()[0].lower()}-{uuid.uuid4().hex}"

@@ -1,6 +1,6 @@
 """On a worker: surveying and decoding files. One bad file never stops the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -9,7 +9,7 @@ from texstore import cluster, inputs
 from texstore.errors import InputError
 from texstore.ingest.cutting import store_segment
 from texstore.ingest.planning import window
-from texstore.inputs import Picture, Reading, file_entry, is_zarr, printable
+from texstore.inputs import Picture, Reading, file_entry, printable
 from texstore.storage import staging
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import STORED
@@ -26,15 +26,6 @@ class Decoded(NamedTuple):
     pieces: pd.DataFrame
     errors: dict[int, str]
     receipt: str
-
-
-def require_visible(files: Sequence[SourceFile]) -> None:
-    for location in (place for file in files for place in (file.location, file.mask) if place):
-        if not file_entry(location) and not is_zarr(location):
-            raise InputError(
-                f"cannot see the image {printable(location)}. Put the images on S3, or in a folder that "
-                "every worker mounts at that path."
-            )
 
 
 def survey_files(

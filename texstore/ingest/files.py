@@ -12,7 +12,7 @@ import pandas as pd
 from texstore import cluster, inputs
 from texstore.errors import UsageError, listing
 from texstore.ingest import planning
-from texstore.ingest.decoding import SourceFile, decode_files, require_visible, survey_files
+from texstore.ingest.decoding import SourceFile, decode_files, survey_files
 from texstore.ingest.options import Options
 from texstore.ingest.screening import usable_pages
 from texstore.ingest.summary import Summary
@@ -106,10 +106,8 @@ class FileIngest:
 
     def _store(self, files: pd.DataFrame) -> pd.DataFrame:
         """The pieces of these files, found in the store or else decoded into it."""
-        samples = {
-            self.found[index].root: self._source(index) for index in files.index if self.found[index].size
-        }
-        cluster.check_workers(partial(require_visible, list(samples.values())))
+        samples = {self.found[at].root: self._source(at) for at in files.index if self.found[at].size}
+        cluster.check_images(place for file in samples.values() for place in (file.location, file.mask))
         pages = usable_pages(self._survey(files).join(files["relative"], on="file"), self.rule, self.summary)
         wanted = planning.plan_pieces(pages, self.rule)
         if wanted.empty:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from texstore.errors import InputError, listing
+from texstore.errors import InputError, counted, listing
 from texstore.ingest.planning import MOST_TILE_BYTES, pixel_bytes
 from texstore.ingest.summary import Summary
 from texstore.storage.rule import Rule
@@ -15,7 +15,7 @@ def require_one_kind(pieces: pd.DataFrame, names: str = "relative") -> None:
     if len(kinds) > 1:
         first, second = (
             f"{kind[names]} has {8 * np.dtype(kind['dtype']).itemsize}-bit pixels ({kind['dtype']}) "
-            f"in {kind['channels']} channel{'s' * (kind['channels'] > 1)}"
+            f"in {counted(kind['channels'], 'channel')}"
             for kind in kinds.head(2).to_dict("records")
         )
         raise InputError(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TypedDict
 
-from texstore.errors import InputError
+from texstore.errors import InputError, counted
 
 
 class Failure(TypedDict):
@@ -33,7 +33,8 @@ class Summary:
     def __str__(self) -> str:
         changes = {"tiles added": self.added, "files replaced": self.replaced, "files dropped": self.dropped}
         changed = ", ".join(f"{what}: {count:,}" for what, count in changes.items() if count)
-        totals = f"{self.images:,} images, {self.tiles:,} tiles of {self.sizes}, {self.classes:,} classes"
+        totals = f"{counted(self.images, 'image')}, {counted(self.tiles, 'tile')} of {self.sizes}, "
+        totals += counted(self.classes, "class")
         return "\n".join(
             [
                 f"{self.dataset}, version {self.version}: {totals} ({changed or 'nothing added'})",
@@ -55,7 +56,7 @@ class BadFilesError(InputError):
         return "\n".join(
             [
                 *(failure["error"] for failure in failed),
-                f"Nothing was published, because of {len(failed):,} bad file{'s' * (len(failed) > 1)}.",
+                f"Nothing was published, because of {counted(len(failed), 'bad file')}.",
                 "Mend or remove them, or pass --skip-bad. What is already decoded is kept for the next run.",
             ]
         )

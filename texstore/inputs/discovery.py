@@ -37,7 +37,7 @@ def discover(sources: Sequence[str | os.PathLike], exclude: Sequence[str] = ()) 
     """
     if not sources:
         raise UsageError("No source was given. Name a folder of images, a file or a glob.")
-    excluded = {_resolved(os.fspath(place)) for place in exclude}
+    excluded = {resolved(os.fspath(place)) for place in exclude}
     found: list[Found] = []
     named: dict[str, Entry] = {}
     for source in sources:
@@ -54,7 +54,7 @@ def _found(root: str, entry: Entry) -> Found:
     return Found(f"{root}/{entry.path}", printable(entry.path), root or "/", entry.stamp, entry.size)
 
 
-def _resolved(source: str) -> str:
+def resolved(source: str) -> str:
     return (
         source.rstrip("/") if is_s3(source) else Path(os.path.realpath(Path(source).expanduser())).as_posix()
     )
@@ -65,7 +65,7 @@ def _search(source: str, excluded: set[str]) -> Iterator[tuple[str | None, Entry
     if not source:
         raise UsageError("A source is an empty text. Name a folder of images, a file or a glob.")
     folder, name = os.path.split(source)
-    if name and (entry := file_entry(place := f"{_resolved(folder).rstrip('/')}/{name}")):
+    if name and (entry := file_entry(place := f"{resolved(folder).rstrip('/')}/{name}")):
         yield None, entry._replace(path=place)
         return
     root, entries = _in_folder(source, excluded)
@@ -78,7 +78,7 @@ def _search(source: str, excluded: set[str]) -> Iterator[tuple[str | None, Entry
 
 
 def _in_folder(folder: str, excluded: set[str], glob: Sequence[str] = ("**",)) -> tuple[str, list[Entry]]:
-    root = _resolved(folder).rstrip("/")
+    root = resolved(folder).rstrip("/")
     if not is_s3(root) and not os.path.isdir(f"{root}/"):  # noqa: PTH112
         return root, []
 

@@ -57,7 +57,7 @@ class ZarrOutput:
         return marked and all(item.name in own or item.name.startswith(".") for item in path.iterdir())
 
     def write(self, row: int, column: int, values: np.ndarray, counted: np.ndarray) -> None:
-        _require_shared(self.path)
+        require_shared(self.path)
         zarr.open_array(self.path / "features", mode="r+").blocks[row, column] = values
         zarr.open_array(self.path / "counted", mode="r+").blocks[row, column] = counted
 
@@ -97,7 +97,7 @@ class TiffOutput:
             return False
 
     def write(self, row: int, column: int, values: np.ndarray, counted: np.ndarray) -> None:
-        _require_shared(self.path)
+        require_shared(self.path)
         tiles = np.full((values.shape[2], *self.block), np.nan, "<f4")
         for y, line in enumerate(values):  # a line at a time stays in the cache
             tiles[:, y, : len(line)] = line.T
@@ -110,7 +110,7 @@ class TiffOutput:
 OUTPUTS: dict[str, type[Output]] = {".zarr": ZarrOutput, ".tif": TiffOutput, ".tiff": TiffOutput}
 
 
-def _require_shared(path: Path) -> None:
+def require_shared(path: Path) -> None:
     if not path.exists():
         raise TexstoreError(
             f"A worker cannot see {path.parents[1]}. Write the map to a folder that all workers share."

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,9 +11,10 @@ import numpy as np
 import xarray as xr
 
 from ..buckets import is_s3
-from ..cluster import compute, worker_count
+from ..cluster import check_images, check_workers, compute, worker_count
 from ..descriptors import Descriptor
 from ..errors import UsageError
+from ..inputs.discovery import resolved
 from ..replacing import replacing
 from .lazy import texture_map
 
@@ -34,6 +36,8 @@ def write_map(
     page: int | None = None,
 ) -> dict[str, Any]:
     """Write an image's `texture_map` to a .zarr or .tif, replacing only an earlier map. Gives a summary."""
+    from .outputs import require_shared
+
     target, kind = _checked_output(output, [image_path, mask])
     options: dict[str, Any] = {
         "value_range": value_range,
@@ -43,7 +47,10 @@ def write_map(
     }
     cells = texture_map(image_path, spec, window, stride, mask=mask, **options)
     with replacing(target) as draft:
-        empty = _fill(kind(draft, cells), cells)
+        laid_out = kind(draft, cells)
+        check_images(resolved(os.fspath(path)) for path in (image_path, mask) if path)
+        check_workers(partial(require_shared, draft))
+        empty = _fill(laid_out, cells)
     return {
         "output": os.fspath(output),
         "descriptor": cells.attrs["spec"],
