@@ -82,6 +82,12 @@ def lasso_the_rightmost_points(page, evaluated):
     expect_tiles(page, evaluated, points.index[points["x"] > left].tolist())
 
 
+def choose_only_lbp(page):
+    open_view(page, "Run")
+    for spec in ("mrelbp+letrist", "lzmhpp", "ce_tdpm"):
+        page.get_by_label(spec, exact=True).uncheck()
+
+
 def test_the_store_view_lists_what_is_cached_and_who_made_it(page, url, evaluated):
     page.goto(url)
     made = evaluated.dataset.info()["descriptors"][1]
@@ -143,9 +149,7 @@ def test_jobs_start_from_the_page_and_damage_gets_a_message(page, copied):
 
         page.goto(f"{address}?view=Results&dataset=sound")
         page.get_by_text("has no results yet").wait_for()
-        open_view(page, "Run")
-        for spec in ("mrelbp+letrist", "lzmhpp", "ce_tdpm"):
-            page.get_by_label(spec, exact=True).uncheck()
+        choose_only_lbp(page)
         page.get_by_text("To compute: features of 40 tiles").wait_for()
         open_view(page, "Extract")
         page.get_by_text("features of 40 tiles were computed").wait_for()
@@ -227,9 +231,7 @@ def test_it_renders_and_responds_in_jupyterlab(page, evaluated, tmp_path):
         lasso_the_rightmost_points(page, evaluated)
         page.locator(".legend li", has_text="grass").click()
         page.get_by_text("99 tiles").wait_for()
-        open_view(page, "Run")
-        for spec in ("mrelbp+letrist", "lzmhpp", "ce_tdpm"):
-            page.get_by_label(spec, exact=True).uncheck()
+        choose_only_lbp(page)
         page.get_by_text("All these features are cached").wait_for()
         open_view(page, "Extract")
         page.get_by_text("of 324 were cached").wait_for()

@@ -119,7 +119,7 @@ def test_the_server_says_where_it_is_and_ends_quietly_on_ctrl_c(evaluated):
                 connection.request("GET", "/")
                 assert connection.getresponse().status == 200
             server.send_signal(signal.SIGINT)
-            assert (server.wait(60), server.stderr.read()) == (0, "")
+            assert (server.wait(60), server.stderr.read()) == (130, "")
         finally:
             server.kill()
 

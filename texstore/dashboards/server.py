@@ -1,7 +1,6 @@
 """Serving the dashboard outside Jupyter."""
 
 import asyncio
-import contextlib
 import signal
 import socket
 import sys
@@ -24,8 +23,7 @@ def run(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
     with asyncio.Runner() as runner:
         runner.run(_start(store, port, address, origins))
         signal.signal(signal.SIGINT, signal.default_int_handler)  # Panel's own would outlive the server
-        with contextlib.suppress(KeyboardInterrupt):
-            runner.get_loop().run_forever()
+        runner.get_loop().run_forever()
 
 
 async def _start(store: Store, port: int, address: str, origins: Sequence[str]) -> None:
