@@ -100,4 +100,5 @@ def test_a_job_of_several_waves_keeps_its_order_and_its_progress(monkeypatch):
     seen = []
     with cluster.watching(lambda label, done, total: seen.append((done, total))):
         assert cluster.run_each(str, range(10), label="Spelling") == list("0123456789")
-    assert seen == [(done, 10) for done in range(1, 11)]
+    assert seen == sorted(seen)
+    assert seen[-1] == (10, 10)

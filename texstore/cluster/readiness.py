@@ -65,8 +65,8 @@ def _require_images(locations: list[str]) -> None:
     for location in locations:
         if not inputs.file_entry(location) and not inputs.is_zarr(location):
             raise InputError(
-                f"cannot see the image {inputs.printable(location)}. Put the images on S3, or in a folder that "
-                "every worker mounts at that path."
+                f"cannot see the image {inputs.printable(location)}. Put the images on S3, or in a folder "
+                "that every worker mounts at that path."
             )
 
 
