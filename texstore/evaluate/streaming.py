@@ -26,7 +26,7 @@ from .splits import LEFT_OUT, TRAINS
 from .threads import repeatable
 from .trained import Trained
 
-_TASK_TILES = 65_536
+_TASK_TILES = 2**17
 _LEAST_TASKS = 8
 _STEP_TILES = 3000  # summed at once: their kernel takes 72 MB
 _ROUND_BYTES = 80_000_000  # of the sums that one task returns
