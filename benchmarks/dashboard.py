@@ -11,6 +11,7 @@ import numpy as np
 import texstore as tx
 from benchmarks.measure import Row, real_tiles
 from tests.dashboard.browsing import CHROMIUM, chromium, open_view, served, watched_page
+from tests.servers import wait_until
 
 FEW, MANY, CLASSES, VISITS = 10_000, 1_000_000, 10, 3
 
@@ -32,16 +33,21 @@ def build(location: Path, count: int) -> Path:
     return location
 
 
+def wait_for_view(page, view: str) -> None:
+    """Playwright's own waits look only every half second, which is as long as a view takes."""
+    wait_until(page.locator(SHOWN[view]).first.is_visible, f"the {view} view")
+
+
 def opening_seconds(browser, url: str, view: str) -> float:
     """From the click on its tab, in a new visit that has read nothing yet. For Store, from the URL."""
     with watched_page(browser) as (page, faults):
         start = time.perf_counter()
         page.goto(url)
-        page.locator(SHOWN["Store"]).first.wait_for()
+        wait_for_view(page, "Store")
         if view != "Store":
             start = time.perf_counter()
             open_view(page, view)
-            page.locator(SHOWN[view]).first.wait_for()
+            wait_for_view(page, view)
         seconds = time.perf_counter() - start
         assert not faults, faults
     return seconds
