@@ -67,9 +67,12 @@ def test_a_worker_that_lacks_something_is_named_before_the_job_starts(site, lack
 
 
 def test_a_scheduler_that_lacks_texstore_is_named(site):
-    host = site.add("bare")
-    with host.running(*BARE_DASK, "scheduler", "--host", host.address, "--no-dashboard"):
-        host.wait_for("Scheduler at")
+    host, worker = site.add("bare"), site.add("its-worker")
+    with (
+        host.running(*BARE_DASK, "scheduler", "--host", host.address, "--no-dashboard"),
+        worker.running("dask", "worker", "tcp://bare:8786", "--host", worker.address, "--no-nanny"),
+    ):
+        worker.wait_for("Registered to")
         refused = ingest(site, site.stores / "bare.tex", "tcp://bare:8786")
     assert refused.returncode == 1
     assert (
