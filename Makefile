@@ -11,7 +11,7 @@ demo: $(VENV)/.has-dashboard
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
-test-slow: $(VENV)/.has-dev
+test-slow: $(VENV)/.has-dev $(VENV)/.has-browser
 	$(BIN)/pytest -q -rs -m slow
 
 lint: $(VENV)/.has-dev
@@ -20,7 +20,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.has-bench
+bench: $(VENV)/.has-dev $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(TOPICS)
 
 $(BIN)/python:

@@ -28,7 +28,7 @@ def demo(
     with tempfile.TemporaryDirectory() as scratch:
         images = write_textures(Path(scratch, "textures"))
         with working(None, workers):
-            dataset = tx.open(store or Path(scratch, "demo.tex")).ingest("demo", images, tile=32)
+            dataset = tx.open(store or Path(scratch, "demo.tex")).ingest("demo", images, tile=64)
             scores = dataset.evaluate(folds=4)
         say(dataset.ingested)
         _show_scores(scores, dataset, report, as_json)

@@ -25,11 +25,6 @@ def check_workers(check: Callable[[], object]) -> None:
     client = active_client()
     if client is None:
         return
-    if not client.nthreads():  # as when a batch system has yet to start them
-        warnings.warn(
-            "The Dask scheduler has no workers yet. Waiting for one.", TexstoreWarning, stacklevel=2
-        )
-        _ask_for_a_worker(client)
     wanted = __version__
 
     def installation_fault() -> str | None:  # nested, so that it travels by value to where texstore is not
@@ -41,6 +36,11 @@ def check_workers(check: Callable[[], object]) -> None:
 
     if fault := client.run_on_scheduler(installation_fault):
         raise TexstoreError(f"The scheduler at {client.scheduler_info()['address']} is not ready: {fault}")
+    if not client.nthreads():  # as when a batch system has yet to start them
+        warnings.warn(
+            "The Dask scheduler has no workers yet. Waiting for one.", TexstoreWarning, stacklevel=2
+        )
+        _ask_for_a_worker(client)
     _refuse(client, client.run(installation_fault, on_error="return"))
     _refuse(client, client.run(partial(_prepare, check), on_error="return"))
 
