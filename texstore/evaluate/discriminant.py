@@ -13,7 +13,8 @@ from .estimators import ScoringClassifier, gaussian_kernel, in_steps
 
 SHRINKAGE = 0.01
 LANDMARKS = 2000
-_RIDGE = 0.05
+_SHARPNESS = 2  # the kernel's gamma, times the total variance of the features
+_RIDGE = 0.005
 _JITTER = 1e-10  # for landmarks that coincide
 
 
@@ -121,7 +122,7 @@ class KernelDiscriminant(_Discriminant):
     def set_landmarks(self, landmarks: np.ndarray) -> Self:
         self.centre_ = landmarks.mean(axis=0)
         self.landmarks_ = np.asarray(landmarks - self.centre_, np.float32)
-        self.gamma_ = 1 / (float(self.landmarks_.var(axis=0, dtype=np.float64).sum()) or 1)
+        self.gamma_ = _SHARPNESS / (float(self.landmarks_.var(axis=0, dtype=np.float64).sum()) or 1)
         return self
 
     def expand(self, X: np.ndarray) -> np.ndarray:
