@@ -101,7 +101,7 @@ def test_measures_equal_scikit_learns():
     truth, predicted, fold = (scores[name].values for name in ("truth", "prediction", "tile_fold"))
     margins = by_scikit_learn(features, scores, model, "decision_function")
     per_fold = [(truth == predicted)[fold == number].mean() for number in range(4)]
-    precision, recall, f1, support = metrics.precision_recall_fscore_support(truth, predicted)
+    precision, recall, f1, support = metrics.precision_recall_fscore_support(truth, predicted, average=None)
     expected = {
         "fold_accuracy": per_fold,
         "accuracy": np.mean(per_fold),
