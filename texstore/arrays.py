@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -43,8 +43,8 @@ def describe(
         >>> describe(skimage.data.brick(), "glcm").sel(feature="contrast_d1_45")
     """
     job = _Job(parse(descriptor), value_range, bool(normalize))
-    pixels, valid, stacked = as_tiles(image, mask, channel_axis)
-    valid, sizes = _with_own_mask_and_sizes(image, valid, pixels.shape)
+    image, mask, channel_axis = _by_name(image, mask, channel_axis)
+    pixels, valid, sizes, stacked = as_tiles(image, mask, channel_axis)
     job.check(pixels)
     values, counted = (job.run if isinstance(pixels, np.ndarray) else job.plan)(pixels, valid, sizes)
     if not stacked:
@@ -98,17 +98,51 @@ class _Job:
         return table[:, :-1], table[:, -1]
 
 
-def as_tiles(image: Any, mask: Any, channel_axis: int | str | None) -> tuple[Any, Any, bool]:
-    """Pixels as (tile, channel, y, x), validity as (tile, y, x), and whether the image was a stack."""
+class Stack(NamedTuple):
+    pixels: Any  # (tile, channel, y, x)
+    valid: Any  # (tile, y, x), or None
+    sizes: np.ndarray | None  # (tile, 2), where the tiles are padded
+    stacked: bool  # or else it was one image
+
+
+def as_tiles(image: Any, mask: Any, channel_axis: int | str | None) -> Stack:
+    image, mask, channel_axis = _by_name(image, mask, channel_axis)
     pixels = _channels_before_rows(_array(image), _channel_position(image, channel_axis))
     stacked = pixels.ndim == 4
     pixels = pixels if stacked else pixels[None]
-    if isinstance(image, xr.DataArray) and isinstance(mask, xr.DataArray):
-        mask = (
-            mask.transpose(..., *image.dims, missing_dims="ignore") if {*mask.dims} <= {*image.dims} else mask
-        )
-    valid = None if mask is None else _validity(_array(mask), pixels.shape)
-    return *unmasked(pixels, valid), stacked
+    if isinstance(image, xr.DataArray) and isinstance(mask, xr.DataArray) and {*mask.dims} <= {*image.dims}:
+        mask = mask.transpose(..., *image.dims, missing_dims="ignore")
+    pixels, valid = unmasked(pixels, None if mask is None else _validity(_array(mask), pixels.shape))
+    return Stack(pixels, *_with_own_mask_and_sizes(image, valid, pixels.shape), stacked)
+
+
+def as_images(image: Any, mask: Any, channel_axis: int | str | None) -> list[np.ndarray]:
+    """Each tile in memory as (channel, y, x), without its padding, and masked where it is invalid."""
+    pixels, valid, sizes, _ = as_tiles(image, mask, channel_axis)
+    pixels = np.asarray(pixels)
+    if valid is not None:
+        pixels = np.ma.array(pixels, mask=np.broadcast_to(~np.asarray(valid)[:, None], pixels.shape))
+    return (
+        list(pixels)
+        if sizes is None
+        else [tile[:, :h, :w] for tile, (h, w) in zip(pixels, sizes, strict=True)]
+    )
+
+
+def _by_name(image: Any, mask: Any, channel_axis: int | str | None) -> tuple[Any, Any, int | str | None]:
+    """Dimensions named y and x are the image's, wherever they stand."""
+    if (
+        not isinstance(image, xr.DataArray)
+        or not {"y", "x"} <= {*image.dims}
+        or image.dims[-2:] == ("y", "x")
+    ):
+        return image, mask, channel_axis
+    position = _channel_position(image, channel_axis)
+    channel = None if position is None else str(image.dims[position % image.ndim])
+    if mask is not None and not isinstance(mask, xr.DataArray):
+        dims = [dim for dim in image.dims if dim in ("y", "x") or (np.ndim(mask) > 2 and dim != channel)]
+        mask = xr.DataArray(mask, dims=dims) if len(dims) == np.ndim(mask) else mask
+    return image.transpose(..., "y", "x"), mask, channel
 
 
 def unmasked(pixels: Any, valid: Any) -> tuple[Any, Any]:

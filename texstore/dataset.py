@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 
 from texstore import evaluate, export, query, report, upkeep, views
-from texstore.descriptors import DEFAULT_SPECS, Descriptor, Tiles
-from texstore.errors import counted
+from texstore.descriptors import DEFAULT_SPECS, Descriptor, Tiles, parse
+from texstore.errors import UsageError, counted
 from texstore.extract import Extraction, extract
-from texstore.ingest import Summary, drop_images, relabel
+from texstore.ingest import Summary, drop_images, range_notes, relabel
 from texstore.storage import results
 from texstore.storage.documents import Json
 from texstore.storage.features import recipes_of
@@ -75,9 +75,14 @@ class Dataset:
 
     def predict(self, new: "Dataset", spec: Spec, *, model: Any = None, seed: int = 0) -> xr.Dataset:
         """Train on this data set, and label the tiles and images of another."""
+        if not isinstance(new, Dataset):
+            raise UsageError(f"predict labels a data set, such as store[{new!r}].")
         query.require_alike(self._version, new._version)
         unlabelled = new._features([spec], self.value_range)
-        return evaluate.predict(self.features(spec), unlabelled, model=model, seed=seed)
+        prediction = evaluate.predict(self.features(spec), unlabelled, model=model, seed=seed)
+        if any(part.needs_range for part in parse(spec)):
+            prediction.attrs["notes"] += range_notes(self._version, new._index.pieces, new._version.objects)
+        return prediction
 
     def pipeline(self, spec: Spec, *, model: Any = None, seed: int = 0) -> "Pipeline":
         """A scikit-learn pipeline from images to labels, trained on this data set."""

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from texstore import inputs
-from texstore.arrays import as_tiles, describe
+from texstore.arrays import as_images, describe
 from texstore.descriptors import Descriptor
 from texstore.errors import InputError, UsageError
 from texstore.storage.log import Version
@@ -34,13 +34,14 @@ def vector(
     facts = version.facts
     reading = inputs.Reading(facts.rule.channels, facts.rule.nodata)
     if isinstance(image, str | os.PathLike):
-        name, picture = os.fspath(image), inputs.read(os.fspath(image), reading, mask=mask)
+        if (pages := len(inputs.read_pages(name := os.fspath(image), reading))) > 1:
+            raise UsageError(f"{name} holds {pages} images. Search with one.")
+        picture = inputs.read(name, reading, mask=mask)
     else:
-        pixels, valid, _ = as_tiles(image, mask, channel_axis)
-        if len(pixels) != 1:
-            raise UsageError(f"Search with one image, not a stack of {len(pixels)}.")
-        name = "The image"
-        picture = inputs.from_array(np.asarray(pixels[0]), reading, None if valid is None else valid[0])
+        if len(images := as_images(image, mask, channel_axis)) != 1:
+            raise UsageError(f"Search with one image, not a stack of {len(images)}.")
+        pixels, valid = np.ma.getdata(images[0]), ~np.ma.getmaskarray(images[0])[0]
+        name, picture = "The image", inputs.from_array(pixels, reading, valid)
     _require_kind(version, name, picture.pixels.dtype.name, len(picture.pixels))
     found = describe(picture.pixels, spec, mask=picture.valid, value_range=facts.value_range, channel_axis=0)
     return found.to_numpy()

@@ -39,7 +39,7 @@ class Store:
     def mirror(self, *sources: str | os.PathLike[str], **options: Any) -> Dataset:
         """A data set of exactly these files as they are now, named after them and the options."""
         return self.ingest(
-            mirror_name(sources, Options.of(options)), *sources, **options, exact=True, relabel=True
+            mirror_name(sources, Options.of(options)), *sources, **options, exact=True, afresh=True
         )
 
     def dataset(self, name: str, version: int | None = None) -> Dataset:

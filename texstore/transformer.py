@@ -5,12 +5,13 @@ from collections import defaultdict
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import xarray as xr
 from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from texstore.arrays import describe
+from texstore.arrays import as_images, describe
 from texstore.descriptors import Descriptor, joined_names, parse
 from texstore.errors import InputError, UsageError, listing
 from texstore.scaling import Layout, Scaling
@@ -122,6 +123,10 @@ def _images(X: Any, channel_axis: int | None) -> list[np.ndarray]:
     """Each image as (channel, y, x)."""
     if isinstance(X, str | os.PathLike):
         raise UsageError(f"TextureFeatures takes images, not the path {str(X)!r}. Read them, or ingest them.")
+    if isinstance(X, xr.DataArray):  # such as a data set's tiles, which are padded and carry their masks
+        return as_images(
+            X, None, channel_axis if channel_axis is None or channel_axis < 0 else channel_axis + 1
+        )
     images = [np.asanyarray(image) for image in (np.asanyarray(X) if hasattr(X, "__array__") else X)]
     if not images:
         raise UsageError("TextureFeatures needs at least one image.")

@@ -61,7 +61,7 @@ def test_a_table_without_labels_says_so(from_text):
 
 
 def test_columns_never_take_a_tile_coordinates_name(from_text):
-    columns, notes = from_text("path,label,x,image_x,source,mm/px\na/1.png,a,1,2,3,4\na/2.png,a,1,2,3,4")
+    columns, _, notes = from_text("path,label,x,image_x,source,mm/px\na/1.png,a,1,2,3,4\na/2.png,a,1,2,3,4")
     assert columns.iloc[0, 3:].to_dict() == {
         "image_image_x": "1",
         "image_x": "2",
@@ -77,7 +77,6 @@ def test_columns_never_take_a_tile_coordinates_name(from_text):
         "A/CAFÉ.PNG",
         "a/café",
         "café",
-        "set/a/café.png",
         r"D:\old\a\café.png",
         unicodedata.normalize("NFD", "a/café.png"),
     ],
@@ -85,6 +84,12 @@ def test_columns_never_take_a_tile_coordinates_name(from_text):
 @pytest.mark.parametrize("root", ["/data/set", ""], ids=["found", "stored"])
 def test_other_spellings_of_a_path(path, root):
     assert labels(images("a/café.png", "b/2.png", root=root), (path, "x"), ("2.png", "y")) == ["x", "y"]
+
+
+def test_paths_that_start_above_the_folder():
+    found, stored = (images("a/1.png", "b/2.png", root=root) for root in ("/data/set", ""))
+    assert labels(found, ("set/a/1.png", "x"), ("2.png", "y")) == ["x", "y"]
+    assert labels(stored, ("set/a/1.png", "x"), ("set/b/2.png", "y")) == ["x", "y"]
 
 
 def test_a_row_about_another_file_labels_nothing():

@@ -55,7 +55,7 @@ def test_a_table_given_to_a_later_ingest_relabels(store, textures):
     store.ingest("t", textures)
     table = pd.DataFrame({"path": ["grass/01.png"], "label": ["lawn"], "site": ["north"]})
     dataset = store.ingest("t", textures, labels=table)
-    assert (dataset.ingested.added, dataset.ingested.classes) == (0, 1)
+    assert (dataset.ingested.added, dataset.ingested.classes) == (0, 4)
     assert labels_of(dataset, "site")["grass/01.png"] == "north"
     save(textures / "grass" / "new.png")
     labels = labels_of(store.ingest("t", textures))
@@ -135,3 +135,34 @@ def test_held_images_gain_the_labels_that_they_lack(store, textures):
     labels = labels_of(store.ingest("t", textures, exact=True))
     assert (labels["00.png"], labels["01.png"], labels["grass/00.png"]) == ("wall", "brick", "grass")
     assert labels_of(store.ingest("t", textures / "grass")) == labels
+
+
+def test_an_ingest_changes_only_the_labels_that_it_states(store, textures):
+    paths = ["brick/00.png", "brick/01.png", "grass/00.png"]
+    store.ingest("t", textures, labels=pd.DataFrame({"path": paths, "label": [*"abc"], "group": [*"xyz"]}))
+    store.ingest("t", textures / "brick", label_pattern=r"(?P<number>\d+)")
+    dataset = store.ingest("t", textures, labels={"brick/00.png": "d", "grass/00.png": ""})
+    found = [[labels_of(dataset, name)[path] for path in paths] for name in ("label", "group", "number")]
+    assert found == [["d", "b", ""], ["x", "y", "z"], ["00", "01", "00"]]
+
+
+def test_a_label_taken_away_stays_away(store, textures):
+    store.ingest("t", textures).relabel({"brick/00.png": ""})
+    assert labels_of(store.ingest("t", textures))["brick/00.png"] == ""
+
+
+def test_relabelling_tells_namesakes_apart(store, tmp_path):
+    for seed, day in enumerate(["monday", "tuesday"]):
+        save(tmp_path / day / "ok" / "001.png", seed)
+        dataset = store.ingest("t", tmp_path / day)
+    assert "--exact" in dataset.ingested.notes[0]
+    with pytest.warns(tx.TexstoreWarning, match="no image.*wednesday"):
+        dataset = dataset.relabel({"wednesday/ok/001.png": "w", "tuesday/ok/001.png": "t"})
+    assert labels_of(dataset) == {"ok/001.png": "ok", "tuesday/ok/001.png": "t"}
+    assert set(labels_of(dataset.relabel(label_pattern="(?P<label>[^/]+)/")).values()) == {"ok"}
+
+
+def test_columns_named_like_ours_are_kept_beside_them(store, textures):
+    table = pd.DataFrame({"path": ["brick/00.png"], "index": ["7"], "lbp": ["yes"]})
+    nearest = store.ingest("t", textures, labels=table).similar(0, "lbp", k=1)
+    assert [nearest[name].item() for name in ("index", "image_index", "image_lbp")] == [0, "7", "yes"]

@@ -268,3 +268,77 @@ def test_images_too_small_for_a_descriptor_are_named_and_get_no_values(store, tm
         values = by_source(store.ingest("t", tmp_path / "in"), "ce_tdp")
     assert np.isnan(values["speck.png"]).all()
     assert values["big.png"] == described(tmp_path / "in" / "big.png", "ce_tdp")
+
+
+def test_an_exact_ingest_follows_a_moved_folder(store, textures, tmp_path):
+    store.ingest("t", textures)
+    moved = textures.rename(tmp_path / "moved")
+    store.ingest("t", moved, exact=True)
+    save(moved / "brick" / "00.png")
+    assert (store.ingest("t", moved).ingested.replaced, len(store["t"])) == (1, 36)
+
+
+def test_touched_files_are_not_read_for_ever(store, textures, monkeypatch):
+    store.ingest("t", textures)
+    (textures / "brick" / "00.png").touch()
+    save(textures / "brick" / "new.png")
+    store.ingest("t", textures)
+    monkeypatch.setattr(inputs, "survey", None)
+    assert store.ingest("t", textures).version == 2
+
+
+def test_a_large_image_is_one_content_in_any_layout(store, tmp_path):
+    image = save(tmp_path / "in" / "a.png", size=(96, 96))
+    tifffile.imwrite(tmp_path / "in" / "b.tif", image, tile=(16, 16), compression="zlib")
+    save(tmp_path / "in" / "c.png", 1, (96, 96))
+    content = labels_of(store.ingest("t", tmp_path / "in", tile=16), "content")
+    assert content["a.png"] == content["b.tif"] != content["c.png"]
+
+
+def test_a_view_of_tiles_is_read_without_its_padding_and_with_its_masks(store, tmp_path):
+    for seed, size in enumerate([(48, 48), (30, 40)]):
+        save(tmp_path / "in" / f"{seed}.png", seed, size)
+    dataset = store.ingest("t", tmp_path / "in", nodata=130)
+    tiles, right = dataset.tiles(), dataset.features("lbp")["lbp"].values
+    np.testing.assert_array_equal(store.ingest("again", tiles).features("lbp")["lbp"], right)
+    np.testing.assert_array_equal(tx.TextureFeatures("lbp", raw=True).fit_transform(tiles), right)
+    assert dataset.similar(tiles[1], "lbp", k=1)["distance"].item() == 0
+
+
+def test_named_dimensions_may_stand_in_any_order(store):
+    stack = np.random.default_rng(0).integers(0, 256, (3, 20, 24), np.uint8)
+    series = xr.DataArray(stack, {"time": [5, 6, 7]}, ("time", "y", "x")).transpose("x", "y", "time")
+    np.testing.assert_array_equal(store.ingest("a", series).tiles(), stack)
+    described = tx.describe(series, "lbp", mask=series.values > 9)
+    np.testing.assert_array_equal(described, tx.describe(stack, "lbp", mask=stack > 9))
+    assert described["time"].values.tolist() == [5, 6, 7]
+
+
+def test_the_same_array_with_a_mask_replaces_itself_and_keeps_its_groups(store):
+    stack = np.random.default_rng(0).integers(0, 256, (2, 16, 16), np.uint8)
+    store.ingest("a", stack, labels=pd.DataFrame({"Class": ["a", "b"], "group": ["p", "p"]}))
+    tiles = store.ingest("a", stack, masks=stack > 9, labels=["c", "d"]).tiles()
+    np.testing.assert_array_equal(tiles["valid"], stack > 9)
+    assert (tiles["label"].values.tolist(), tiles["group"].values.tolist()) == (["c", "d"], ["p", "p"])
+
+
+def test_pixels_outside_a_range_that_must_be_used_are_reported(store):
+    stack = np.random.default_rng(0).integers(0, 4096, (4, 16, 16)).astype(np.uint16)
+    known = store.ingest("known", stack, labels=[*"abab"], value_range=(0, 255))
+    assert "94% of the new pixels" in known.ingested.notes[0]
+    assert (
+        "100% of the new pixels" in known.predict(store.ingest("new", stack + 300), "glcm").attrs["notes"][-1]
+    )
+
+
+def test_a_mirror_does_not_depend_on_its_history(store, tmp_path):
+    save(tmp_path / "in" / "a.png", dtype=np.uint16)
+    store.mirror(tmp_path / "in")
+    Image.fromarray(save(tmp_path / "b.png", dtype=np.uint16) * 16).save(tmp_path / "in" / "b.png")
+    assert store.mirror(tmp_path / "in").value_range == store.ingest("new", tmp_path / "in").value_range
+
+
+@pytest.mark.parametrize("options", [{"labels": ["a"]}, {"masks": np.ones((4, 4))}, {"channel_axis": 0}])
+def test_an_array_s_options_are_refused_for_files(store, textures, options):
+    with pytest.raises(tx.UsageError, match=r"For files|is for arrays"):
+        store.ingest("t", textures, **options)

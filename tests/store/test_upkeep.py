@@ -134,3 +134,16 @@ def test_removed_features_are_computed_again(location, textures):
     with pytest.raises(tx.UsageError, match="It has: ce_tdp"):
         dataset.remove_features("lbp")
     assert dataset.extract("lbp", "ce_tdp").computed == 36
+
+
+@pytest.mark.parametrize("stray", [".DS_Store", "Thumbs.db", "._a@b", "a@b"])
+def test_a_file_manager_s_strays_change_nothing(store, textures, stray):
+    dataset = store.ingest("t", textures)
+    dataset.evaluate("lbp", folds=2)
+    listed, values = store.ls(), by_source(dataset)
+    for folder, _, _ in list(os.walk(store.location)):
+        Path(folder, stray).write_text("junk")
+    assert not store.verify().damage
+    store.gc(grace=0)
+    store.gc(grace=0, unreferenced=True)
+    assert (store.ls(), by_source(store["t"]), store.verify().damage) == (listed, values, [])

@@ -153,7 +153,7 @@ def predict(
     store: o.StorePath,
     labelled: Annotated[str, Argument(metavar="LABELLED_DATASET", help="The data set to learn from.")],
     new: Annotated[str, Argument(metavar="NEW_DATASET", help="The data set to label.")],
-    spec: o.Spec,
+    specs: o.Specs,
     output: Annotated[str, Option("--output", "-o", metavar="FILE", help="A .csv or .parquet.")],
     per: Annotated[Literal["tile", "image"], Option(help="What a row of the output stands for.")] = "tile",
     model: o.Model = None,
@@ -169,7 +169,7 @@ def predict(
     table_path(output)
     opened = tx.open(store)
     with working(scheduler, workers):
-        prediction = opened[labelled].predict(opened[new], spec, model=model, seed=seed)
+        prediction = opened[labelled].predict(opened[new], o.only(specs), model=model, seed=seed)
     rows = prediction_table(prediction, per)
     write_table(rows, output)
     counts = rows["label"].value_counts().to_dict()
@@ -182,7 +182,7 @@ def similar(
     store: o.StorePath,
     dataset: o.Name,
     image: Annotated[str, Argument(metavar="IMAGE", help="The image file to search with.")],
-    spec: o.Spec,
+    specs: o.Specs,
     k: Annotated[int, Option("-k", metavar="N", help="How many tiles.")] = 10,
     scheduler: o.Scheduler = None,
     workers: o.Workers = None,
@@ -190,7 +190,7 @@ def similar(
 ) -> None:
     """List the tiles most like an image."""
     with working(scheduler, workers):
-        hits = tx.open(store)[dataset].similar(image, spec, k)
+        hits = tx.open(store)[dataset].similar(image, o.only(specs), k)
     header = ["distance", "source", "y", "x", "label"]
     rows = hits.to_dataframe()[header].to_dict("records")
     lines = [(f"{row['distance']:.4f}", *(row[name] for name in header[1:])) for row in rows]

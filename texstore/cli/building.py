@@ -101,7 +101,7 @@ def export(
 
 def texture_map(
     image: Annotated[str, Argument(metavar="IMAGE", help="An image of any size.")],
-    spec: o.Spec,
+    specs: o.Specs,
     window: Annotated[int, Option(metavar="N", help="The side of the sliding window.")],
     output: Annotated[str, Option("--output", "-o", metavar="FILE", help="A .zarr or .tif.")],
     stride: Annotated[int, Option(metavar="N", help="The step between windows.")] = 1,
@@ -121,7 +121,7 @@ def texture_map(
 
     with working(scheduler, workers):
         made = write_map(
-            image, spec, output, window, stride,
+            image, o.only(specs), output, window, stride,
             mask=mask, value_range=value_range, nodata=nodata, channels=channels, page=page,
         )  # fmt: skip
     cells = f"{made['height']:,} × {made['width']:,} windows of {made['features']:,} features"

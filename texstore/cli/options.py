@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from texstore.errors import UsageError
+
 StorePath = Annotated[str, Argument(metavar="STORE", help="A folder, or s3://bucket/prefix.")]
 Name = Annotated[str, Argument(metavar="DATASET", help="The data set's name.")]
 Sources = Annotated[
@@ -15,9 +17,15 @@ Version = Annotated[int | None, Option("--version", metavar="N", help="An earlie
 _SPEC = Option(
     "--descriptor", "-d", metavar="SPEC", help="Such as lzmhpp, 'glcm(levels=32)' or mrelbp+letrist."
 )
-Spec = Annotated[str, _SPEC]
 Specs = Annotated[list[str], _SPEC]
 OptionalSpecs = Annotated[list[str] | None, _SPEC]
+
+
+def only(specs: list[str]) -> str:
+    if len(specs) > 1:
+        raise UsageError(f"This command takes one descriptor. Join several with +, as in {'+'.join(specs)}.")
+    return specs[0]
+
 
 Json = Annotated[bool, Option("--json", help="Print one JSON value, and nothing else, on stdout.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and change nothing.")]

@@ -15,7 +15,7 @@
 | `truth` | tile | The true class code; -1 where the tile was left out |
 | `tile_fold` | repeat, tile | Which `fold` tested the tile; -1 if it only trained, -2 if it was left out |
 | `support` | label | Tested tiles, summed over repeats |
-| `baseline` | | The `accuracy` of always answering the training tiles' commonest class |
+| `baseline` | | The `accuracy` of always answering the commonest class |
 
 A class code is a position on `label`, which is sorted and equals `predicted`. `tile` is the whole data set in
 the order of `Dataset.features`, so a confusion cell's tiles are where `truth == i` and `prediction == j`.
@@ -32,7 +32,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from .splits import Split, count_pairs, fold_counts
+from .splits import Split, count_pairs
 
 _GRID = ("descriptor", "model")
 
@@ -77,7 +77,7 @@ def tabulate(verdicts: dict[tuple[str, str], list[Verdicts]], split: Split) -> x
     return _summarise(scores).assign(
         truth=("tile", truth),
         tile_fold=(("repeat", "tile"), tile_fold),
-        baseline=_baseline(truth, split.folds, len(classes)),
+        baseline=_baseline(truth, tile_fold),
     )
 
 
@@ -127,9 +127,8 @@ def _summarise(scores: xr.Dataset) -> xr.Dataset:
     )
 
 
-def _baseline(truth: np.ndarray, folds: Sequence[np.ndarray], classes: int) -> float:
-    shares = []
-    for fold in folds:
-        counts = fold_counts(fold, truth, classes)
-        shares += [test[(counts.sum(axis=0) - test).argmax()] / test.sum() for test in counts[1:]]
-    return float(np.mean(shares))
+def _baseline(truth: np.ndarray, tile_fold: np.ndarray) -> float:
+    commonest = np.bincount(truth[truth >= 0]).argmax()
+    tested = tile_fold >= 0
+    right = np.broadcast_to(truth == commonest, tested.shape)[tested]
+    return float(np.mean(np.bincount(tile_fold[tested], right) / np.bincount(tile_fold[tested])))

@@ -32,14 +32,14 @@ def write_tables(tables: Iterable[pa.Table], target: Path) -> None:
     from pyarrow import csv, parquet
 
     is_csv, writer = target.suffix.lower() == ".csv", None
-    with replacing(target) as draft, ExitStack() as closing:
+    with replacing(target) as draft, draft.open("wb") as file, ExitStack() as closing:
         for table in map(_for_spreadsheets, tables) if is_csv else tables:
             if writer is None and is_csv:
-                writer = closing.enter_context(csv.CSVWriter(draft, table.schema))
+                writer = closing.enter_context(csv.CSVWriter(file, table.schema))
             elif writer is None:
                 texts = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
                 writer = closing.enter_context(
-                    parquet.ParquetWriter(draft, table.schema, use_dictionary=texts)
+                    parquet.ParquetWriter(file, table.schema, use_dictionary=texts)
                 )
             writer.write_table(table)
 

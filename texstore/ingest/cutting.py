@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import google_crc32c
 import numpy as np
 import pandas as pd
 from blake3 import blake3
@@ -37,27 +38,27 @@ class _Filling:
         self.valid: np.ndarray | None = None
 
     def add(self, piece: Any, picture: Picture) -> tuple[int, int, str, bool, int]:
-        tiles, kept = self._cut(picture.pixels), ""
-        valid = None if picture.valid is None else self._cut(picture.valid[None])[:, 0]
+        grid, kept = self._grid(piece, picture.pixels), ""
+        valid = None if picture.valid is None else self._grid(piece, picture.valid[None])[:, :, 0]
         if valid is not None and self.rule.min_valid:
-            keep = valid.mean(axis=(1, 2)) >= self.rule.min_valid
-            tiles, valid, kept = tiles[keep], valid[keep], np.packbits(keep).tobytes().hex()
-        start, self.used = self.used, self.used + len(tiles)
+            keep = valid.mean(axis=(2, 3)) >= self.rule.min_valid
+            grid, valid, kept = grid[keep][None], valid[keep][None], np.packbits(keep).tobytes().hex()
+        start, self.used = self.used, self.used + grid.shape[0] * grid.shape[1]
         place = np.s_[start : self.used, ..., : piece.height, : piece.width]
-        self.pixels[place], self.sizes[start : self.used] = tiles, (piece.height, piece.width)
+        self.sizes[start : self.used] = piece.height, piece.width
+        self.pixels[place].reshape(grid.shape, copy=False)[:] = grid
         masked = valid is not None and not valid.all()
-        if masked:
+        if valid is not None and masked:
             self.valid = np.ones_like(self.pixels[:, 0], bool) if self.valid is None else self.valid
-            self.valid[place] = valid
-        return start, len(tiles), kept, masked, _fingerprint(tiles)
+            self.valid[place].reshape(valid.shape, copy=False)[:] = valid
+        return start, self.used - start, kept, masked, _fingerprint(self.pixels[place], piece.divided)
 
-    def _cut(self, planes: np.ndarray) -> np.ndarray:
-        """(channel, y, x) as contiguous (tile, channel, y, x), row by row."""
-        side, step = self.rule.tile, self.rule.stride
-        if not side or planes.shape[1:] == (side, side):
-            return np.ascontiguousarray(planes)[None]
-        grid = np.lib.stride_tricks.sliding_window_view(planes, (len(planes), side, side))[0, ::step, ::step]
-        return np.ascontiguousarray(grid).reshape(-1, len(planes), side, side)
+    def _grid(self, piece: Any, planes: np.ndarray) -> np.ndarray:
+        """(channel, y, x) as a view of (row, column, channel, y, x)."""
+        if piece.rows == piece.columns == 1:
+            return planes[None, None]
+        shape, step = (len(planes), piece.height, piece.width), self.rule.stride
+        return np.lib.stride_tricks.sliding_window_view(planes, shape)[0, ::step, ::step]
 
     def publish(self, objects: Objects) -> str:
         if not self.used:
@@ -72,8 +73,11 @@ class _Filling:
         return write_segment(objects, pixels, sizes, valid)
 
 
-def _fingerprint(tiles: np.ndarray) -> int:
-    """Equal for equal pixels, whatever file held them."""
+def _fingerprint(tiles: np.ndarray, divided: bool) -> int:
+    """Summed over an image's pieces, it is equal for equal pixels, whatever file held them."""
+    tiles = np.ascontiguousarray(tiles)
+    if divided:  # how depends on the file's layout, so only a sum over single tiles will do
+        return sum(map(google_crc32c.value, tiles))
     hasher = blake3(b"%d %d" % tiles.shape[2:])
     hasher.update(tiles.reshape(-1).view(np.uint8).data)
     return int.from_bytes(hasher.digest(8), "little")

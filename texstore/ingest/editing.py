@@ -3,33 +3,33 @@
 import fnmatch
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from texstore import inputs
 from texstore.errors import TexstoreWarning, UsageError
-from texstore.ingest.merging import labels_differ, with_labels
+from texstore.ingest.labelling import labels_differ, updated
+from texstore.ingest.options import flat
 from texstore.storage import log, pieces
 from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import LABEL_PREFIX, among
 
-Labels: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, str]
 
-
-def relabel(objects: Objects, name: str, labels: Labels | None, pattern: str | None) -> Version:
+def relabel(objects: Objects, name: str, labels: inputs.Table | None, pattern: str | None) -> Version:
     """Set the labels that a table, a mapping from source to label, or a pattern gives. Others stay."""
     if labels is None and pattern is None:
         raise UsageError("Give a label table or a label pattern.")
-    if isinstance(labels, Mapping):
-        labels = pd.DataFrame({"path": list(labels), "label": list(labels.values())})
 
     def edit(version: Version) -> Version | None:
-        table = pieces.read_pieces(version)
-        relabelled = _relabelled(table, labels, pattern)
+        relabelled = table = pieces.read_pieces(version)
+        if pattern is not None:
+            relabelled = updated(relabelled, _stated(table, "relative", pattern=pattern))
+        if labels is not None:
+            relabelled = updated(relabelled, _stated(table, "source", table=labels))
         put = relabelled[labels_differ(relabelled, table)]
         facts = replace(version.facts, label_pattern=pattern or version.facts.label_pattern)
         return pieces.change(version, table, put, [], "relabel", facts) if len(put) else version
@@ -37,19 +37,19 @@ def relabel(objects: Objects, name: str, labels: Labels | None, pattern: str | N
     return log.edit(objects, name, edit)
 
 
-def _relabelled(table: pd.DataFrame, labels: Labels | None, pattern: str | None) -> pd.DataFrame:
-    sources = table["source"].unique()
-    found = [inputs.Found(source, source, "", "", 0) for source in sources]
-    columns, notes = inputs.label_images(found, labels, pattern, folders=False)
+def _stated(held: pd.DataFrame, paths: str, **labelling: Any) -> pd.DataFrame:
+    files = held.drop_duplicates("source")
+    found = [inputs.Found(path, path, "", "", 0) for path in files[paths].tolist()]
+    _, stated, notes = inputs.label_images(found, **labelling)
     for note in notes:
-        if not note.startswith("Images with no row"):  # a table of corrections lists few
+        if not note.startswith("Images with"):  # a table of corrections lists few, and may clear their labels
             warnings.warn(note, TexstoreWarning, stacklevel=6)
-    given = columns.loc[:, (columns != "").any()].astype("str").add_prefix(LABEL_PREFIX)
-    return with_labels(table, given.assign(source=sources)[(given != "").any(axis=1)])
+    return stated.add_prefix(LABEL_PREFIX).assign(source=files["source"].array)
 
 
-def drop_images(objects: Objects, name: str, sources: Sequence[str]) -> Version:
+def drop_images(objects: Objects, name: str, sources: Sequence[Any]) -> Version:
     """Drop the files with these sources, or with sources that match these globs."""
+    sources = [inputs.printable(os.fspath(source)) for source in flat(sources)]
 
     def edit(version: Version) -> Version | None:
         table = pieces.read_pieces(version)

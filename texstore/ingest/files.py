@@ -13,6 +13,7 @@ from texstore import cluster, inputs
 from texstore.errors import UsageError, listing
 from texstore.ingest import planning
 from texstore.ingest.decoding import SourceFile, decode_files, survey_files
+from texstore.ingest.labelling import STATED_PREFIX
 from texstore.ingest.options import Options
 from texstore.ingest.screening import usable_pages
 from texstore.ingest.summary import Summary
@@ -38,6 +39,8 @@ class FileIngest:
     def run(self, sources: Sequence[Any], table: pd.DataFrame) -> pd.DataFrame:
         if self.options.channel_axis is not None:
             raise UsageError("channel_axis is for arrays. A file says itself which axis holds its channels.")
+        if not isinstance(self.options.masks, str | os.PathLike | None):
+            raise UsageError("For files, masks is a folder of mask files, or one file for all images.")
         files = self._list(sources)
         unchanged = self._unchanged(files, table)
         changed = self._with_masks(files[~files.index.isin(unchanged["file"])])
@@ -55,9 +58,8 @@ class FileIngest:
         others = [self.objects.location, *([os.fspath(options.masks)] if options.masks is not None else [])]
         self.found = found = inputs.discover(sources, others)
         if any(image.size and not image.stamp for image in found):
-            time.sleep(
-                0.06
-            )  # a file written this instant has no stamp yet, and would be read again next time
+            # A file written this instant has no stamp yet, and would be read again next time.
+            time.sleep(0.06)
             self.found = found = inputs.discover(sources, others)
         self.masks = [None] * len(found) if options.masks is None else inputs.find_masks(found, options.masks)
         files = {
@@ -67,18 +69,19 @@ class FileIngest:
             "stamp": [image.stamp for image in found],
             "mask_stamp": [mask.stamp if mask else "" for mask in self.masks],
         }
-        return pd.DataFrame(files, dtype="str").join(self._labels().astype("str").add_prefix(LABEL_PREFIX))
+        return pd.DataFrame(files, dtype="str").join(self._labels())
 
     def _labels(self) -> pd.DataFrame:
         options, facts = self.options, self.version.facts
-        labelling = inputs.label_images(
-            self.found, options.labels, options.label_pattern or facts.label_pattern
-        )
-        self.summary.notes += labelling.notes
-        if facts.label_table and options.labels is None and options.label_pattern is None:
+        pattern = options.label_pattern or facts.label_pattern
+        columns, stated, notes = inputs.label_images(self.found, options.labels, pattern)
+        self.summary.notes += notes
+        if options.labels is None and options.label_pattern is None:
+            stated = stated[[]]  # a remembered pattern labels new images, and leaves corrections alone
+        if facts.label_table and "label" not in stated:
             self.summary.notes.append("This data set's labels come from a table, so new images have none.")
-            return labelling.columns.assign(label="")
-        return labelling.columns
+            columns["label"] = ""
+        return columns.astype("str").add_prefix(LABEL_PREFIX).join(stated.add_prefix(STATED_PREFIX))
 
     def _unchanged(self, files: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
         """The data set's pieces of the files that are where they were, as they were."""

@@ -26,14 +26,29 @@ def settle_range(version: Version, fresh: pd.DataFrame, is_first: bool) -> tuple
         return own
     if own is None:
         return _robust_range(values)
-    if (outside := np.mean((values < own[0]) | (values > own[1]))) > 0.01:
+    if stray := _strays(values, own, version.name):
         low, high = _robust_range(values)
         raise InputError(
-            f"{outside:.0%} of the new pixels lie outside the value range of data set {version.name}, "
-            f"{own[0]:g} to {own[1]:g}. To widen it pass --range {min(low, own[0]):g} {max(high, own[1]):g}; "
+            f"{stray}. To widen it pass --range {min(low, own[0]):g} {max(high, own[1]):g}; "
             "features that depend on the grey scale are then computed again."
         )
     return own
+
+
+def range_notes(version: Version, pieces: pd.DataFrame, objects: Objects | None = None) -> list[str]:
+    """A sentence if the version's range clips much of these pieces, which lie in `objects` or its store."""
+    own, pieces = version.facts.value_range, pieces[pieces["count"] > 0]
+    if own is None or pieces.empty:
+        return []
+    values = _sample(objects or version.objects, pieces.assign(channels=version.facts.channels))
+    stray = values.size and _strays(values, own, version.name)
+    return [f"{stray}. glcm counts them in its first and last levels."] if stray else []
+
+
+def _strays(values: np.ndarray, own: tuple[float, float], name: str) -> str | None:
+    outside = np.mean((values < own[0]) | (values > own[1]))
+    what = f"{outside:.0%} of the new pixels lie outside the value range of data set {name}"
+    return f"{what}, {own[0]:g} to {own[1]:g}" if outside > 0.01 else None
 
 
 def _robust_range(values: np.ndarray) -> tuple[float, float]:

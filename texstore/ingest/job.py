@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from texstore.errors import InputError, UsageError
+from texstore.errors import InputError, UsageError, listing
 from texstore.ingest.files import FileIngest
-from texstore.ingest.grey_scale import settle_range
+from texstore.ingest.grey_scale import range_notes, settle_range
+from texstore.ingest.labelling import STATED_PREFIX
 from texstore.ingest.merging import Merge, merge
-from texstore.ingest.options import Options, require_same_rule
+from texstore.ingest.options import Options, flat, require_same_rule
 from texstore.ingest.screening import require_one_kind
 from texstore.ingest.stacks import ingest_arrays
 from texstore.ingest.summary import BadFilesError, Summary
@@ -26,7 +27,7 @@ def ingest(objects: Objects, name: str, sources: Sequence[Any], options: Options
     root.is_store(objects)
     version, summary = log.newest(objects, name), Summary(name)
     rule, table = options.rule_for(version), pieces.read_pieces(version)
-    arrivals, receipts = _store_pixels(version, table, rule, _flat(sources), options, summary)
+    arrivals, receipts = _store_pixels(version, table, rule, flat(sources), options, summary)
     if summary.failed and not options.skip_bad:
         raise BadFilesError(_with_totals(summary, version))
     if arrivals.empty or not arrivals["count"].any():
@@ -42,10 +43,6 @@ def ingest(objects: Objects, name: str, sources: Sequence[Any], options: Options
             staging.discard_receipt(objects, receipt)
     summary.notes += _dropped_tiles(arrivals, rule)
     return published, _with_totals(summary, published)
-
-
-def _flat(sources: Sequence[Any]) -> list[Any]:
-    return [item for source in sources for item in (source if isinstance(source, list | tuple) else [source])]
 
 
 def _store_pixels(
@@ -70,44 +67,58 @@ def _publish(
     """The version that holds the arrivals, or None if another writer took its number."""
     if version.entries:
         require_same_rule(version, rule)
-    relabel = options.relabel or options.labels is not None or options.label_pattern is not None
-    change = merge(table, arrivals, segments.condemned(version.objects), relabel, options.exact)
-    facts, put = _facts(version, rule, change, options), change.put
+    change = merge(table, arrivals, segments.condemned(version.objects), options)
+    facts, put = _facts(version, rule, change, arrivals, options), change.put
     summary.added, summary.replaced = int(change.fresh["count"].sum()), change.replaced
     summary.dropped, summary.sizes = change.dropped.nunique(), _sizes(change, facts)
     if put.empty and change.dropped.empty and facts == version.facts:
         return version
     with root.writing(version.objects):
-        return pieces.change(version, table, put, change.dropped, "ingest", facts)
+        published = pieces.change(version, table, put, change.dropped, "ingest", facts)
+    if published:
+        summary.notes += _namesakes(change, table)
+        summary.notes += range_notes(published, change.fresh) if options.value_range else []
+    return published
 
 
-def _facts(version: Version, rule: Rule, change: Merge, options: Options) -> Facts:
-    facts = version.facts
+def _facts(version: Version, rule: Rule, change: Merge, arrivals: pd.DataFrame, options: Options) -> Facts:
+    facts, are_files = version.facts, arrivals["root"].iloc[0] != ""
     held = change.kept.head(1).assign(dtype=facts.dtype, channels=facts.channels)
     kinds = pieces.stack([held, change.fresh.drop_duplicates(["dtype", "channels"])])
     require_one_kind(kinds, names="source")
-    if options.value_range is None:
-        is_first = not version.entries or kinds["dtype"].iloc[0] != facts.dtype
-        value_range = settle_range(version, change.fresh, is_first or (change.kept.empty and options.exact))
+    dtype, channels = kinds[["dtype", "channels"]].iloc[0]
+    if options.value_range is not None:
+        value_range: tuple[float, float] | None = (
+            float(options.value_range[0]),
+            float(options.value_range[1]),
+        )
+    elif options.afresh and (len(change.fresh) or len(change.dropped)):
+        value_range = settle_range(version, arrivals.sort_values(["segment", "start"]), is_first=True)
     else:
-        value_range = (float(options.value_range[0]), float(options.value_range[1]))
-    from_table = options.labels is not None and bool(
-        (change.kept["digest"] != "").any() or _has_files(change)
-    )
+        value_range = settle_range(
+            version, change.fresh, is_first=not version.entries or dtype != facts.dtype
+        )
+    from_table = are_files and options.labels is not None and f"{STATED_PREFIX}label" in arrivals
     return replace(
         facts,
         rule=rule,
-        dtype=str(kinds["dtype"].iloc[0]),
-        channels=int(kinds["channels"].iloc[0]),
+        dtype=str(dtype),
+        channels=int(channels),
         value_range=value_range,
         label_pattern=options.label_pattern or facts.label_pattern,
-        label_table=from_table or facts.label_table,
-        masks=facts.masks or (options.masks is not None and _has_files(change)),
+        label_table=facts.label_table or from_table,
+        masks=facts.masks or (are_files and options.masks is not None),
     )
 
 
-def _has_files(change: Merge) -> bool:
-    return bool((change.fresh["digest"] != "").any())
+def _namesakes(change: Merge, table: pd.DataFrame) -> list[str]:
+    new = change.fresh[~pieces.among(change.fresh["source"], table["source"])]
+    if not len(twins := new.loc[pieces.among(new["relative"], change.kept["relative"]), "source"].unique()):
+        return []
+    return [
+        f"Kept beside images of the same name from another place: {listing(twins, 3)}. "
+        "If the folder has moved, ingest it with --exact to keep only its files."
+    ]
 
 
 def _sizes(change: Merge, facts: Facts) -> str:

@@ -40,8 +40,8 @@ class Options:
     """Publish the rest when some files cannot be read."""
     exact: bool = False
     """Also drop the data set's images that are not among these sources."""
-    relabel: bool = False
-    """Replace the labels of images that the data set already has, as `labels` and `label_pattern` do."""
+    afresh: bool = False
+    """Take all labels and the value range from these sources, as a first ingest would."""
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> "Options":
@@ -94,9 +94,14 @@ class Options:
         return given
 
 
+def flat(sources: Sequence[Any]) -> list[Any]:
+    """Sources given one by one, or in a list."""
+    return [item for source in sources for item in (source if isinstance(source, list | tuple) else [source])]
+
+
 def mirror_name(sources: Sequence[str | os.PathLike[str]], options: Options) -> str:
     """A data set's name that only these sources, read in this way, ever get."""
-    paths = [os.fspath(source) for source in sources]
+    paths = [os.fspath(source) for source in flat(sources)]
     places = sorted(path.rstrip("/") if "://" in path else os.path.realpath(path) for path in paths)
     given = [
         options.labels is not None,

@@ -28,12 +28,12 @@ def pixel_bytes(pages: pd.DataFrame) -> int:
 def plan_pieces(pages: pd.DataFrame, rule: Rule) -> pd.DataFrame:
     """Blocks of `rows` × `columns` tiles of `height` × `width` at `top` and `left`. Each fits a segment."""
     if not rule.tile or not rule.stride:
-        return pages.assign(top=0, left=0, rows=1, columns=1)
+        return pages.assign(top=0, left=0, rows=1, columns=1, divided=False)
     rows, columns = ((pages[side] - rule.tile) // rule.stride + 1 for side in ("height", "width"))
     pieces = pages.assign(top=0, left=0, rows=rows, columns=columns, height=rule.tile, width=rule.tile)
     footprint = max(rule.tile, rule.stride) ** 2 * pixel_bytes(pages)
     most = min(SEGMENT_TILES, max(1, SEGMENT_BYTES // footprint))
-    large = rows * columns > most
+    large = pieces["divided"] = rows * columns > most
     parts = [part for page in pieces[large].to_dict("records") for part in _divide(page, most, rule.stride)]
     if parts:
         pieces = pd.concat([pieces[~large], pd.DataFrame(parts)])

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from texstore import cluster, inputs
-from texstore.arrays import as_tiles, unmasked
+from texstore.arrays import Stack, as_tiles, unmasked
 from texstore.errors import UsageError
 from texstore.ingest import planning
 from texstore.ingest.cutting import store_segment
+from texstore.ingest.labelling import STATED_PREFIX
 from texstore.ingest.options import Options
 from texstore.ingest.screening import usable_pages
 from texstore.ingest.summary import Summary
@@ -21,7 +22,7 @@ from texstore.storage.objects import Objects
 from texstore.storage.pieces import LABEL_PREFIX, stack
 from texstore.storage.rule import Rule
 
-Stack = tuple[Any, Any]
+Part = tuple[Any, Any]
 """Pixels as (image, channel, y, x), and their mask as (image, y, x) or None."""
 
 
@@ -51,22 +52,19 @@ def _stacks(arrays: Sequence[Any], options: Options) -> list[Stack]:
     masks = options.masks if isinstance(options.masks, list | tuple) else [options.masks] * len(arrays)
     if len(masks) != len(arrays):
         raise UsageError(f"There are {len(arrays)} arrays, and {len(masks)} masks.")
-    return [
-        as_tiles(array, mask, options.channel_axis)[:2] for array, mask in zip(arrays, masks, strict=True)
-    ]
+    return [as_tiles(array, mask, options.channel_axis) for array, mask in zip(arrays, masks, strict=True)]
 
 
 def _pages(stacks: Sequence[Stack], reading: inputs.Reading) -> pd.DataFrame:
-    kinds = [
-        (
-            number,
-            *pixels.shape[1:],
-            inputs.from_array(np.zeros((1, 1, 1), pixels.dtype), reading).pixels.dtype.name,
-        )
-        for number, (pixels, _) in enumerate(stacks)
-    ]
-    pages = pd.DataFrame(kinds, columns=["stack", "channels", "height", "width", "dtype"])
-    pages = pages.loc[pages.index.repeat([len(pixels) for pixels, _ in stacks])].reset_index(drop=True)
+    def delivered(dtype: np.dtype) -> str:
+        return inputs.from_array(np.zeros((1, 1, 1), dtype), reading).pixels.dtype.name
+
+    kinds = [(number, pixels.shape[1], delivered(pixels.dtype)) for number, (pixels, *_) in enumerate(stacks)]
+    pages = pd.DataFrame(kinds, columns=["stack", "channels", "dtype"])
+    pages = pages.loc[pages.index.repeat([len(pixels) for pixels, *_ in stacks])].reset_index(drop=True)
+    pages[["height", "width"]] = np.concatenate(
+        [np.broadcast_to(p.shape[2:] if sizes is None else sizes, (len(p), 2)) for p, _, sizes, _ in stacks]
+    )
     return pages.assign(
         file=pages.index,
         row=pages.groupby("stack").cumcount(),
@@ -84,29 +82,29 @@ def _labels(options: Options, images: int) -> pd.DataFrame:
     if isinstance(given, str) or options.label_pattern:
         raise UsageError("An array's images have no paths to match. Pass labels= with one label an image.")
     columns = given if isinstance(given, dict | pd.DataFrame) else {"label": given}
+    for name, cells in columns.items():
+        if np.shape(cells) != (images,):
+            found = " × ".join(map(str, np.shape(cells))) or 1
+            raise UsageError(f"There are {images:,} images, and {found} values of {name}. Give one an image.")
     texts = {
         name: pd.Series(np.asarray(cells, object)).astype("str").fillna("") for name, cells in columns.items()
     }
-    for name, cells in texts.items():
-        if len(cells) != images:
-            raise UsageError(f"There are {images:,} images, and {len(cells):,} values of {name}.")
-    table = pd.DataFrame(inputs.checked_columns(texts), pd.RangeIndex(images), dtype="str")
-    return table.assign(**{name: "" for name in ("label", "group", "split") if name not in table}).add_prefix(
-        LABEL_PREFIX
-    )
+    stated = pd.DataFrame(inputs.checked_columns(texts), pd.RangeIndex(images), dtype="str")
+    blank = {name: "" for name in ("label", "group", "split") if name not in stated}
+    return stated.assign(**blank).add_prefix(LABEL_PREFIX).join(stated.add_prefix(STATED_PREFIX))
 
 
-def _parts(batch: pd.DataFrame, stacks: Sequence[Stack], rule: Rule) -> Iterator[Stack]:
+def _parts(batch: pd.DataFrame, stacks: Sequence[Stack], rule: Rule) -> Iterator[Part]:
     """The pixels of a segment's pieces, in as few slices as there can be."""
-    place = batch[["stack", "top", "left"]]
+    place = batch[["stack", "top", "left", "height", "width"]]
     for _, run in batch.groupby(((place != place.shift()).any(axis=1) | (batch["row"].diff() != 1)).cumsum()):
         first: Any = next(run.itertuples())
         part = (slice(first.row, first.row + len(run)), ..., *planning.window(first, rule))
-        pixels, mask = stacks[first.stack]
+        pixels, mask, *_ = stacks[first.stack]
         yield pixels[part], None if mask is None else mask[part]
 
 
-def _store(objects: Objects, rule: Rule, batch: pd.DataFrame, parts: Sequence[Stack]) -> pd.DataFrame:
+def _store(objects: Objects, rule: Rule, batch: pd.DataFrame, parts: Sequence[Part]) -> pd.DataFrame:
     cluster.require_visible(objects)
     reading = inputs.Reading(rule.channels, rule.nodata)
     pictures = (
@@ -118,8 +116,9 @@ def _store(objects: Objects, rule: Rule, batch: pd.DataFrame, parts: Sequence[St
 
 
 def _identified(stored: pd.DataFrame) -> pd.DataFrame:
-    """Arrays have no place, so their content stands in for it: the same arrays again add nothing."""
-    whole = digest(*(name.encode() for name in stored["segment"].unique()))
+    """Arrays have no place, so their pixels stand in for it: the same again add nothing, or a new mask."""
+    pixels = digest(stored["content"].to_numpy().tobytes())
+    with_masks = digest(*(name.encode() for name in stored["segment"].unique()))
     number = stored["file"].astype("str").str.zfill(len(str(stored["file"].max())))
-    name = f"array-{whole[:10]}/" + number
-    return stored.assign(relative=name, place=name, root="", digest="", stamp="", mask_stamp="")
+    name = f"array-{pixels[:10]}/" + number
+    return stored.assign(relative=name, place=name, root="", digest=with_masks, stamp="", mask_stamp="")

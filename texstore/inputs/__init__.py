@@ -3,7 +3,7 @@
 from .axes import CHANNEL_NAMES, find_axes
 from .discovery import Found, discover
 from .files import printable
-from .labels import Labelling, checked_columns, label_images
+from .labels import Labelling, Table, checked_columns, label_images
 from .masks import find_masks
 from .reading import Page, Survey, read, read_geo_tags, read_pages, survey
 from .rule import READING_REVISION, Reading, from_array
@@ -19,6 +19,7 @@ __all__ = [
     "Picture",
     "Reading",
     "Survey",
+    "Table",
     "checked_columns",
     "discover",
     "file_entry",

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,12 @@ import pandas as pd
 from ..errors import InputError, UsageError, listing
 from .discovery import Found
 from .matching import match_rows
-from .tables import ROLES, Columns, column_name, read_table
+from .tables import Columns, column_name, read_table
 
 _RESERVED = {"source", "y", "x", "height", "width", "content", "tile", "top", "left", "valid", "channel"}
+_RESERVED |= {"index", "distance"}  # of a search's hits
+
+Table: TypeAlias = str | os.PathLike | pd.DataFrame | Mapping[str, str]
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
@@ -24,28 +27,28 @@ _SPLITS = {
 
 class Labelling(NamedTuple):
     columns: pd.DataFrame  # text, one row an image: label, group, split and any others; "" is none
+    stated: pd.DataFrame  # what the pattern and the table themselves say; missing where they say nothing
     notes: list[str]  # sentences for the ingest summary
 
 
-def label_images(
-    found: Sequence[Found],
-    table: str | os.PathLike | pd.DataFrame | None = None,
-    pattern: str | None = None,
-    folders: bool = True,
-) -> Labelling:
+def label_images(found: Sequence[Found], table: Table | None = None, pattern: str | None = None) -> Labelling:
     """A pattern's columns replace the folders', and a table's replace both."""
     notes: list[str] = []
-    columns = _from_folders(found) if folders else {name: [""] * len(found) for name in ROLES}
-    if pattern is not None:
-        columns |= _checked(_from_pattern(found, pattern, notes), "the label pattern", notes)
-    if table is not None:
-        columns |= _from_table(found, table, notes)
-    return Labelling(pd.DataFrame(columns, dtype=object), notes)
+    given = (
+        {} if pattern is None else _checked(_from_pattern(found, pattern, notes), "the label pattern", notes)
+    )
+    listed, columns = _from_table(found, table, notes) if table is not None else ([], {})
+    stated = pd.DataFrame(given | columns, range(len(found)), dtype="str").replace("", None)
+    if "label" in columns:  # an empty label in a row says that the image has none
+        stated.loc[listed, "label"] = stated.loc[listed, "label"].fillna("")
+    return Labelling(pd.DataFrame(_from_folders(found) | given | columns, dtype=object), stated, notes)
 
 
 def checked_columns(columns: Mapping[str, Sequence[str]]) -> Columns:
     """Columns that come with an array, held to the rules for a table's."""
-    return _checked({name: list(cells) for name, cells in columns.items()}, "the labels", [])
+    return _checked(
+        {column_name(str(name)): list(cells) for name, cells in columns.items()}, "the labels", []
+    )
 
 
 def _from_folders(found: Sequence[Found]) -> Columns:
@@ -89,7 +92,12 @@ def _from_pattern(found: Sequence[Found], pattern: str, notes: list[str]) -> Col
     }
 
 
-def _from_table(found: Sequence[Found], table: str | os.PathLike | pd.DataFrame, notes: list[str]) -> Columns:
+def _from_table(found: Sequence[Found], table: Table, notes: list[str]) -> tuple[list[int], Columns]:
+    """The images that have a row, and the columns."""
+    if isinstance(table, Mapping):
+        table = pd.DataFrame({"path": list(table), "label": list(table.values())})
+    if not isinstance(table, str | os.PathLike | pd.DataFrame):
+        raise UsageError("For files, labels is a table's path, a DataFrame, or a mapping from path to label.")
     title = "the label table" if isinstance(table, pd.DataFrame) else os.fspath(table)
     paths, cells = read_table(table, title)
     images = match_rows(paths, found, os.path.dirname(title), title, notes)  # noqa: PTH120
@@ -102,7 +110,7 @@ def _from_table(found: Sequence[Found], table: str | os.PathLike | pd.DataFrame,
         [paths[row] or "no path" for row in np.flatnonzero(images < 0)],
     )
     _note_unlabelled(found, set(images.tolist()), columns.get("label"), title, notes)
-    return columns
+    return sorted(set(images[rows].tolist())), columns
 
 
 def _spread(cells: list[str], images: np.ndarray, found: Sequence[Found], name: str, title: str) -> list[str]:

@@ -95,12 +95,12 @@ class _Matcher:
         best = {row: image for row, (image, named) in claims.items() if named}
         best = best or {row: image for row, (image, _) in claims.items()}
         self.images[list(best)] = list(best.values())
-        return [rows[row] for row in best if self.found[0].root]
+        return [rows[row] for row in best]
 
     def _may_have_moved(self, path: str, taken: set[int]) -> bool:
-        if not self.found or not self.found[0].root:  # a stored data set knows only its relative paths
-            return True
-        return (taken == {_NONE} or bool(_ABSOLUTE.match(path))) and not os.path.exists(path)  # noqa: PTH110
+        is_stored = not self.found or not self.found[0].root  # a data set does not know where its files lie
+        is_elsewhere = not is_stored and os.path.exists(path)  # noqa: PTH110
+        return (taken == {_NONE} or bool(_ABSOLUTE.match(path))) and not is_elsewhere
 
     def _left(self) -> dict[int, str]:
         return {

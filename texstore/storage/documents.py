@@ -73,6 +73,10 @@ def write_table(objects: Objects, prefix: str, table: "pd.DataFrame", durable: b
     return name
 
 
+def tables_under(objects: Objects, prefix: str) -> list[str]:
+    return [found.key for found in objects.walk(prefix) if re.search(r"/[0-9a-f]{32}\.parquet$", found.key)]
+
+
 def read_table(objects: Objects, key: str, without: Collection[str] = ()) -> "pd.DataFrame":
     import pyarrow as pa
     import pyarrow.parquet as pq

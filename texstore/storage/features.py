@@ -49,7 +49,7 @@ def features_key(recipe: str, segment: str) -> str:
 
 
 def recipes(objects: Objects) -> list[str]:
-    return [name for name in objects.children(FEATURES) if not name.startswith(".")]
+    return objects.children(FEATURES)
 
 
 def cached_segments(objects: Objects, recipe: str) -> set[str]:

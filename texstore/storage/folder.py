@@ -49,7 +49,7 @@ class Folder(Objects):
             self._path(key).unlink(missing_ok=True)
 
     def children(self, prefix: str) -> list[str]:
-        with self._explained("list", prefix), suppress(FileNotFoundError):
+        with self._explained("list", prefix), suppress(FileNotFoundError, NotADirectoryError):
             return sorted(os.listdir(self._path(prefix)))  # noqa: PTH208 (a Path for each is 5 times slower)
         return []
 

@@ -6,6 +6,7 @@ an announcement, and damage if it has none.
 """
 
 import json
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,6 +24,10 @@ from texstore.storage.objects import Bytes, Objects, Stat
 MANIFEST = "zarr.json"
 PENDING = "pending"
 
+# File managers leave files of their own in a store. Only these names are ever taken for texstore's.
+_NAME = r"[0-9a-f][0-9a-f-]{20,}"
+_ANNOUNCEMENT = re.compile(rf"{PENDING}/(?P<group>(tiles|(features|results)@[^@/]+)@{_NAME})@\w+")
+
 
 def is_published(objects: Objects, key: str) -> bool:
     return objects.exists(f"{key}/{MANIFEST}")
@@ -32,14 +37,14 @@ def announcements(objects: Objects) -> dict[str, list[Stat]]:
     """The groups that someone is writing or removing, or was when killed."""
     found = defaultdict(list)
     for announcement in objects.walk(PENDING):
-        group = announcement.key.removeprefix(f"{PENDING}/").rpartition("@")[0]
-        found[group.replace("@", "/")].append(announcement)
+        if named := _ANNOUNCEMENT.fullmatch(announcement.key):
+            found[named["group"].replace("@", "/")].append(announcement)
     return found
 
 
 def published(objects: Objects, prefix: str) -> list[str]:
     """The names of the groups under a prefix, from two listings however many there are."""
-    names = [name for name in objects.children(prefix) if not name.startswith(".")]
+    names = [name for name in objects.children(prefix) if re.fullmatch(_NAME, name)]
     pending = announcements(objects)  # listed second: a group seen above has been announced by now
     return [
         name

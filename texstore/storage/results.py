@@ -24,7 +24,7 @@ def result_key(dataset: str, result: str) -> str:
 
 
 def result_datasets(objects: Objects) -> list[str]:
-    return [name for name in objects.children(RESULTS) if not name.startswith(".")]
+    return objects.children(RESULTS)
 
 
 def result_names(objects: Objects, dataset: str) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from texstore.errors import DamageError
 from texstore.storage import log, segments
-from texstore.storage.documents import digest, read_table, write_table
+from texstore.storage.documents import digest, read_table, tables_under, write_table
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import FILE, IDENTITY, STORED, among, empty_table, read_pieces
 from texstore.storage.rule import Rule
@@ -36,9 +36,9 @@ def discard_receipt(objects: Objects, receipt: str) -> None:
 def staged_pieces(objects: Objects, prefix: str) -> pd.DataFrame:
     """The sound pieces of all receipts under a prefix, each with its `receipt`."""
     found = []
-    for receipt in objects.walk(prefix):
+    for receipt in tables_under(objects, prefix):
         with suppress(DamageError):  # or just discarded by its ingest; decoding again is right either way
-            found.append(read_table(objects, receipt.key).assign(receipt=receipt.key))
+            found.append(read_table(objects, receipt).assign(receipt=receipt))
     return _sound(objects, found)
 
 

@@ -63,7 +63,7 @@ def _debris(objects: Objects, cutoff: float, used: set[str]) -> Iterator[_Garbag
 
 def _require_idle(objects: Objects, cutoff: float) -> None:
     for prefix in (SCRATCH, groups.PENDING):
-        if any(file.modified >= cutoff for file in objects.walk(prefix)):
+        if any(file.modified >= cutoff and "/." not in file.key for file in objects.walk(prefix)):
             raise StoreError(
                 f"A job is writing to {objects.location}, or was killed lately, and may need data that "
                 "nothing refers to yet. When nobody is writing, run this again with --grace 0."

@@ -8,7 +8,7 @@ from typing import Literal
 from texstore import cluster
 from texstore.errors import DamageError
 from texstore.storage import features, groups, log, results, root, segments, staging
-from texstore.storage.documents import read_sealed, read_table
+from texstore.storage.documents import read_sealed, read_table, tables_under
 from texstore.storage.groups import Group
 from texstore.storage.objects import Objects
 
@@ -53,11 +53,9 @@ def verify(objects: Objects, repair: bool = False) -> Verification:
     used: set[str] = set()
     for name in log.log_names(objects):
         report.damage += _check_log(objects, name, used)
-    for staged in objects.walk(staging.STAGED):
-        faults = _faults("staged", staged.key, partial(read_table, objects, staged.key))
-        report.damage += [
-            fault for fault in faults if objects.exists(staged.key)
-        ]  # its ingest may have ended
+    for staged in tables_under(objects, staging.STAGED):
+        faults = _faults("staged", staged, partial(read_table, objects, staged))
+        report.damage += [fault for fault in faults if objects.exists(staged)]  # its ingest may have ended
     parts = list(_groups(objects, used))
     if not report.damage:
         cluster.check_store(objects)
@@ -80,7 +78,7 @@ def _faults(kind: Kind, part: str, read: Callable[[], object]) -> Iterator[Damag
 
 def _check_log(objects: Objects, name: str, used: set[str]) -> Iterator[Damage]:
     """Also adds to `used` the segments that the log needs."""
-    tables = {found.key for found in objects.walk(log.tables_prefix(name))}
+    tables = set(tables_under(objects, log.tables_prefix(name)))
 
     def follow() -> None:
         version = log.newest(objects, name)

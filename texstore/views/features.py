@@ -20,6 +20,8 @@ def features_view(index: TileIndex, recipes: Recipes) -> xr.Dataset:
     version = index.version
     facts, variables, coordinates = version.facts, {}, tile_coordinates(index)
     for spec, parts in recipes.items():
+        if spec in coordinates:  # a column of the user's table that is named like the descriptor
+            coordinates[f"image_{spec}"] = coordinates.pop(spec)
         keys, descriptors = [part.key for part in parts], [part.descriptor for part in parts]
         names, dim = np.array(joined_names(descriptors, facts.channels), object), f"{spec}_feature"
         values = index.lazy(["features", keys], partial(_values, version.objects, keys), names.shape)

@@ -61,7 +61,7 @@ def _fitted(stack: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 
 def read_tiles(index: TileIndex, positions: Sequence[int] | np.ndarray) -> list[Tiles]:
     """Some tiles, each alone and at its true size, from no more chunks than hold them."""
-    tiles = np.asarray(positions, np.int64)
+    tiles = np.asarray(positions, np.int64).ravel()
     if ((tiles < 0) | (tiles >= len(index))).any():
         raise UsageError(f"Data set {index.version.name} has tiles 0 to {len(index) - 1}.")
     numbers, ranks = index.locate(tiles)
