@@ -216,10 +216,11 @@ def growth(scratch: Path) -> Iterator[Row]:
 
 
 PLAN = """
-    import sys, time, texstore as tx
+    import gc, sys, texstore as tx
     from benchmarks.jobs import peak_megabytes
     from benchmarks.measure import seconds
-    print(seconds(lambda: tx.open(sys.argv[1])["t"].extract("lzmhpp", dry_run=True), 3), peak_megabytes())
+    gc.freeze()  # one sweep of the libraries' own objects takes longer than the smaller plan
+    print(seconds(lambda: tx.open(sys.argv[1])["t"].extract("lzmhpp", dry_run=True), 9), peak_megabytes())
 """
 
 

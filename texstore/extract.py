@@ -4,7 +4,7 @@ import random
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -57,11 +57,9 @@ def extract(version: Version, recipes: Recipes, dry_run: bool = False) -> Extrac
 
 
 def _missing(version: Version, recipes: Sequence[Recipe]) -> list[Job]:
-    cached = [(recipe, features.cached_segments(version.objects, recipe.key)) for recipe in recipes]
-    jobs = (
-        (segment, tuple(recipe for recipe, done in cached if segment not in done))
-        for segment in version.segments
-    )
+    cached = [features.cached_segments(version.objects, recipe.key) for recipe in recipes]
+    lacking = cache(lambda *done: tuple(recipe for recipe, has in zip(recipes, done, strict=True) if not has))
+    jobs = ((segment, lacking(*(segment in done for done in cached))) for segment in version.segments)
     return [job for job in jobs if job[1]]
 
 

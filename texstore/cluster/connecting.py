@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import dask
+
 from texstore.errors import TexstoreError, UsageError
 
 if TYPE_CHECKING:
@@ -38,6 +40,9 @@ def start_workers(count: int) -> Iterator["Client"]:
     from distributed import Client, LocalCluster
 
     with (
+        dask.config.set(
+            {"distributed.worker.profile.enabled": False}
+        ),  # no page shows these workers' profiles
         LocalCluster(
             n_workers=count,
             threads_per_worker=1,

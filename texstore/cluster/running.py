@@ -2,7 +2,7 @@
 
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+from dask.blockwise import blockwise
+from dask.highlevelgraph import HighLevelGraph
+from dask.layers import ArrayValuesDep
 from dask.system import CPU_COUNT
 
 if TYPE_CHECKING:
@@ -18,8 +21,10 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The tasks that one graph has at most, which bounds the scheduler's memory whatever the job's size.
+# The items that one graph has at most, which bounds the scheduler's memory whatever the job's size.
 _WAVE = 50_000
+# A task costs the scheduler a millisecond, so a large job's take several items, while enough remain to balance.
+_MOST_ITEMS_A_TASK, _TASKS_A_THREAD = 8, 24
 
 Watcher = Callable[[str, int, int], None]
 """Called with a job's label, its finished tasks and all its tasks."""
@@ -93,7 +98,7 @@ def _compute_on(client: "Client", collections: Sequence[Any], report: Callable[[
 
 
 def run_each(task: Callable[[Item], Result], items: Sequence[Item], *, label: str) -> list[Result]:
-    """`[task(item) for item in items]`, as one `map_blocks` task an item."""
+    """`[task(item) for item in items]`, as `map_blocks` tasks."""
     watcher, results = _watcher.get(), list[Result]()
 
     def report(label: str, done: int, total: int) -> None:
@@ -106,12 +111,22 @@ def run_each(task: Callable[[Item], Result], items: Sequence[Item], *, label: st
 
 
 def _run_wave(task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    boxes = da.from_array(np.fromiter(items, object, len(items)), chunks=1, name=False, inline_array=True)
+    size = min(max(len(items) // (_TASKS_A_THREAD * worker_count()), 1), _MOST_ITEMS_A_TASK)
+    shares = {
+        (number,): _boxed(items[at : at + size]) for number, at in enumerate(range(0, len(items), size))
+    }
+    chunks, meta = (tuple(map(len, shares.values())),), np.empty(0, object)
     # Tasks write to the store, so each call gets keys of its own and never a past call's results.
     name = f"{label.split()[0].lower()}-{uuid.uuid4().hex}"
-    blocks = boxes.map_blocks(_run_boxed, task, name=name, meta=np.empty(0, object))
-    return list(compute(blocks, label=label)[0])
+    # Unlike `from_array`, this fuses with the work into one task a block.
+    layer = blockwise(np.asarray, f"items-{name}", "i", ArrayValuesDep(chunks, shares), "i", numblocks={})
+    boxes = da.Array(HighLevelGraph.from_collections(layer.output, layer), layer.output, chunks, meta=meta)
+    return list(compute(boxes.map_blocks(_run_boxed, task, name=name, meta=meta), label=label)[0])
+
+
+def _boxed(items: Iterable[Any]) -> np.ndarray:
+    return np.fromiter(items, object)
 
 
 def _run_boxed(box: np.ndarray, task: Callable[[Any], Any]) -> np.ndarray:
-    return np.fromiter([task(box[0])], object, 1)
+    return _boxed(map(task, box))

@@ -1,5 +1,7 @@
 """A store in a local or network folder."""
 
+# ruff: noqa: PTH (Path objects took a twentieth of an extraction's time)
+
 import errno
 import os
 import shutil
@@ -9,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from texstore.errors import DamageError, StoreError
 from texstore.storage.objects import SCRATCH, Bytes, Objects, Stat
@@ -26,13 +27,18 @@ class Folder(Objects):
     location: str
 
     def get(self, key: str) -> Bytes | None:
-        with self._explained("read", key), suppress(FileNotFoundError):
-            return self._path(key).read_bytes()
+        with (
+            self._explained("read", key),
+            suppress(FileNotFoundError),
+            open(self._path(key), "rb", 0) as file,
+        ):
+            return file.readall()
         return None
 
     def exists(self, key: str) -> bool:
-        with self._explained("read", key):
-            return self._path(key).exists()
+        with self._explained("read", key), suppress(FileNotFoundError):
+            return bool(os.stat(self._path(key)))
+        return False
 
     def create(self, key: str, *parts: Bytes, durable: bool = True) -> bool:
         # A hard link gives a finished file its name, and unlike a rename fails when the name is taken.
@@ -42,22 +48,23 @@ class Folder(Objects):
                 self._write(draft, parts, durable)
                 return self._link(draft, target, durable)
             finally:
-                draft.unlink(missing_ok=True)
+                with suppress(FileNotFoundError):
+                    os.unlink(draft)
 
     def delete(self, key: str) -> None:
-        with self._explained("delete", key):
-            self._path(key).unlink(missing_ok=True)
+        with self._explained("delete", key), suppress(FileNotFoundError):
+            os.unlink(self._path(key))
 
     def children(self, prefix: str) -> list[str]:
         with self._explained("list", prefix), suppress(FileNotFoundError, NotADirectoryError):
-            return sorted(os.listdir(self._path(prefix)))  # noqa: PTH208 (a Path for each is 5 times slower)
+            return sorted(os.listdir(self._path(prefix)))
         return []
 
     def walk(self, prefix: str) -> Iterator[Stat]:
         for name in self.children(prefix):
             key = f"{prefix}/{name}"
             with self._explained("list", key), suppress(FileNotFoundError):
-                found = self._path(key).lstat()
+                found = os.lstat(self._path(key))
                 if stat.S_ISDIR(found.st_mode):
                     yield from self.walk(key)
                 else:
@@ -70,60 +77,60 @@ class Folder(Objects):
     def prune(self, prefix: str) -> None:
         for folder, _, _ in os.walk(self._path(prefix), topdown=False):
             with suppress(OSError):
-                Path(folder).rmdir()
+                os.rmdir(folder)
 
-    def _path(self, key: str) -> Path:
+    def _path(self, key: str) -> str:
         if ".." in key or "\\" in key:
             raise DamageError(self.location, f"refers to {key}, which lies outside it")
-        return Path(f"{self.location}/{key}")
+        return f"{self.location}/{key}"
 
-    def _write(self, draft: Path, parts: tuple[Bytes, ...], durable: bool) -> None:
-        self._make_folder(draft.parent, durable)
-        with draft.open("xb") as file:
+    def _write(self, draft: str, parts: tuple[Bytes, ...], durable: bool) -> None:
+        self._make_folder(os.path.dirname(draft), durable)
+        with open(draft, "xb") as file:
             file.writelines(parts)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
         self._share(draft, stat.S_IRGRP | stat.S_IWGRP)
 
-    def _link(self, draft: Path, target: Path, durable: bool) -> bool:
+    def _link(self, draft: str, target: str, durable: bool) -> bool:
         while True:
             try:
-                self._make_folder(target.parent, durable)
+                self._make_folder(os.path.dirname(target), durable)
                 os.link(draft, target)
             except FileExistsError:
                 return False
             except FileNotFoundError:  # `gc` pruned the folder while it was still empty
-                if not draft.exists():
+                if not os.path.exists(draft):
                     raise
             else:
                 if durable:
-                    _sync_folder(target.parent)
+                    _sync_folder(os.path.dirname(target))
                 return True
 
-    def _make_folder(self, folder: Path, durable: bool) -> None:
-        if folder.is_dir():
+    def _make_folder(self, folder: str, durable: bool) -> None:
+        if os.path.isdir(folder):
             return
-        self._make_folder(folder.parent, durable)
+        self._make_folder(os.path.dirname(folder), durable)
         with suppress(FileExistsError):
-            folder.mkdir()
-            if folder.is_relative_to(self.location):
+            os.mkdir(folder)
+            if folder.startswith(self.location):
                 self._share(folder, stat.S_IRWXG | stat.S_ISGID)
             if durable:
-                _sync_folder(folder.parent)
+                _sync_folder(os.path.dirname(folder))
 
     @cached_property
     def _team(self) -> int | None:
         """The group that may write to the store's own folder, if one may."""
-        root = Path(self.location).stat()
+        root = os.stat(self.location)
         return root.st_gid if os.name == "posix" and root.st_mode & stat.S_IWGRP else None
 
-    def _share(self, path: Path, rights: int) -> None:
+    def _share(self, path: str, rights: int) -> None:
         """Keep a team's store open to the team, whatever this writer's umask and primary group."""
         if self._team is not None:
             with suppress(PermissionError):
                 os.chown(path, -1, self._team)
-                path.chmod(path.stat().st_mode | rights)
+                os.chmod(path, os.stat(path).st_mode | rights)
 
     @contextmanager
     def _explained(self, verb: str, key: str) -> Iterator[None]:
@@ -134,7 +141,7 @@ class Folder(Objects):
             raise StoreError(f"Cannot {verb} {self.name(key)}: {error.strerror}.{advice}") from None
 
 
-def _sync_folder(folder: Path) -> None:
+def _sync_folder(folder: str) -> None:
     if os.name == "posix":
         handle = os.open(folder, os.O_RDONLY)
         try:
