@@ -23,8 +23,8 @@ Result = TypeVar("Result")
 
 # The items that one graph has at most, which bounds the scheduler's memory whatever the job's size.
 _WAVE = 50_000
-# A task costs the scheduler a millisecond, so a large job's take several items, while enough remain to balance.
-_MOST_ITEMS_A_TASK, _TASKS_A_THREAD = 8, 24
+# A task costs the scheduler a millisecond, so in a large job each takes several items.
+_MOST_ITEMS_A_TASK, _TASKS_A_THREAD = 8, 12
 
 Watcher = Callable[[str, int, int], None]
 """Called with a job's label, its finished tasks and all its tasks."""

@@ -1,6 +1,6 @@
 """A store in a local or network folder."""
 
-# ruff: noqa: PTH (Path objects took a twentieth of an extraction's time)
+# Paths are strings here, because Path objects show in the time of an extraction.
 
 import errno
 import os
