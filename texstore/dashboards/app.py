@@ -7,19 +7,18 @@ from pathlib import PurePath
 import panel as pn
 from markupsafe import Markup
 
+from texstore.dashboards.cards import GAP, Html, column, failure, message, row, select
+from texstore.dashboards.features_view import FeaturesView
+from texstore.dashboards.results_view import results_view
+from texstore.dashboards.run_view import RunView
+from texstore.dashboards.store_view import store_view
+from texstore.dashboards.tiles_view import TilesView
 from texstore.dataset import Dataset
 from texstore.descriptors import DEFAULT_SPECS
 from texstore.errors import TexstoreError, UsageError
 from texstore.report import TileBrowser
 from texstore.report.markup import note
 from texstore.store import Store
-
-from .cards import GAP, Html, column, failure, message, row, select
-from .features_view import FeaturesView
-from .results_view import results_view
-from .run_view import RunView
-from .store_view import store_view
-from .tiles_view import TilesView
 
 VIEWS = ("Store", "Tiles", "Features", "Results", "Run")
 

@@ -8,15 +8,14 @@ import panel as pn
 import xarray as xr
 from markupsafe import Markup
 
+from texstore.dashboards.background import finished
+from texstore.dashboards.cards import Html, card, cards, column, failure, heading, pickable, row, select
+from texstore.dashboards.inspector import Gallery, Inspector
+from texstore.dashboards.scatter import Scatter
 from texstore.report import Sample, TileBrowser
 from texstore.report.features import profiles_chart
 from texstore.report.markup import NO_LABEL, note, render
 from texstore.report.sampling import PROJECTIONS
-
-from .background import finished
-from .cards import Html, card, cards, column, failure, heading, pickable, row, select
-from .inspector import Gallery, Inspector
-from .scatter import Scatter
 
 _SIMILAR, _SELECTED_A_PAGE = 12, 20
 

@@ -7,12 +7,11 @@ import numpy as np
 import panel as pn
 from markupsafe import Markup
 
+from texstore.dashboards.cards import Html, card, heading, pickable, select
 from texstore.descriptors import catalogue
 from texstore.report import TileBrowser
 from texstore.report.features import tile_details
 from texstore.report.markup import counted, note
-
-from .cards import Html, card, heading, pickable, select
 
 
 class Pager:

@@ -6,14 +6,24 @@ import panel as pn
 import xarray as xr
 from markupsafe import Markup
 
+from texstore.dashboards.cards import (
+    Html,
+    card,
+    cards,
+    column,
+    failure,
+    heading,
+    message,
+    pickable,
+    row,
+    select,
+)
+from texstore.dashboards.inspector import Gallery, Inspector
 from texstore.dataset import Dataset
 from texstore.errors import TexstoreError
 from texstore.report import TileBrowser, charts, confused_pairs, confused_tiles
 from texstore.report.markup import moment, note
 from texstore.report.scores import choose, protocol, ranked
-
-from .cards import Html, card, cards, column, failure, heading, message, pickable, row, select
-from .inspector import Gallery, Inspector
 
 _TILES_A_PAGE = 20
 

@@ -7,14 +7,13 @@ import panel as pn
 from markupsafe import Markup
 
 from texstore import cluster, evaluate
+from texstore.dashboards.background import finished
+from texstore.dashboards.cards import Html, card, column, row
 from texstore.dataset import Dataset
 from texstore.descriptors import DEFAULT_SPECS, catalogue
 from texstore.errors import UsageError
 from texstore.report.charts import ranking_chart
 from texstore.report.markup import counted, note, render
-
-from .background import finished
-from .cards import Html, card, column, row
 
 _WIDE = {"sizing_mode": "stretch_width", "margin": (4, 8, 8, 0)}
 _GRID = """

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import panel as pn
 from panel.io.server import get_server
 
+from texstore.dashboards.app import Dashboard
 from texstore.errors import TexstoreError, UsageError
 from texstore.store import Store
-
-from .app import Dashboard
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 

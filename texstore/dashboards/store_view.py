@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import panel as pn
 
+from texstore.dashboards.cards import Html, card, column, heading, pickable, row
 from texstore.report.markup import render
 from texstore.store import Store
-
-from .cards import Html, card, column, heading, pickable, row
 
 
 def store_view(store: Store, chosen: str | None, choose: Callable[[str], object]) -> pn.Column:

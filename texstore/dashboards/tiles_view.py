@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
+from texstore.dashboards.cards import Html, card, heading, pickable, row, select
+from texstore.dashboards.inspector import Inspector, Pager
 from texstore.report import TileBrowser
 from texstore.report.markup import NO_LABEL, counted
-
-from .cards import Html, card, heading, pickable, row, select
-from .inspector import Inspector, Pager
 
 _CLASSES_A_PAGE, _EXAMPLES, _TILES_A_PAGE = 10, 10, 72
 _ALL = -1

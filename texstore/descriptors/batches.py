@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texstore import kernels
-
-from . import scratch
-from .layout import Layout, Window, equal_tiles, pieces, whole_tiles
-from .planes import Planes, read_only
-from .sheets import Sheet
+from texstore.descriptors import scratch
+from texstore.descriptors.layout import Layout, Window, equal_tiles, pieces, whole_tiles
+from texstore.descriptors.planes import Planes, read_only
+from texstore.descriptors.sheets import Sheet
 
 _MOST_UNCUT = 1 << 19  # pixels; tile means cost a tile in pieces a second pass
 

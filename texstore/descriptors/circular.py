@@ -8,14 +8,13 @@ from functools import cache
 import numpy as np
 
 from texstore import kernels
+from texstore.descriptors.histograms import HistogramDescriptor, Pattern
+from texstore.descriptors.layout import Window
+from texstore.descriptors.mappings import Mapping, mapping, mapping_parameter, of_codes, runs
+from texstore.descriptors.parameters import number, parameter
+from texstore.descriptors.sampling import SUM_NOISE, Sampling, at_least_its_mean, joint_labels, run_labels
+from texstore.descriptors.sheets import Sheet
 from texstore.errors import UsageError
-
-from .histograms import HistogramDescriptor, Pattern
-from .layout import Window
-from .mappings import Mapping, mapping, mapping_parameter, of_codes, runs
-from .parameters import number, parameter
-from .sampling import SUM_NOISE, Sampling, at_least_its_mean, joint_labels, run_labels
-from .sheets import Sheet
 
 _MOST_TABULATED = 16  # points for which every code can have a counter
 

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from .base import Described, Descriptor
-from .batches import Batch, Needs, batches
-from .planes import Planes, as_planes
-from .sheets import Sheet
-from .tiles import Range, Tiles
+from texstore.descriptors.base import Described, Descriptor
+from texstore.descriptors.batches import Batch, Needs, batches
+from texstore.descriptors.planes import Planes, as_planes
+from texstore.descriptors.sheets import Sheet
+from texstore.descriptors.tiles import Range, Tiles
 
 _MOST_COUNTERS = 1 << 20  # for the tiles of one sheet
 

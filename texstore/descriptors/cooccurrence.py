@@ -9,18 +9,24 @@ from typing import ClassVar
 import numpy as np
 
 from texstore import kernels
+from texstore.descriptors.base import Kind
+from texstore.descriptors.batches import Batch
+from texstore.descriptors.compiled import CompiledDescriptor
+from texstore.descriptors.grid import bends, ternary
+from texstore.descriptors.histograms import HistogramDescriptor, Pattern
+from texstore.descriptors.layout import Window
+from texstore.descriptors.mappings import Mapping, numbered
+from texstore.descriptors.matrices import (
+    FOUR_STATISTICS,
+    HARALICK,
+    Matrices,
+    Pairing,
+    distances_parameter,
+    offsets_by_name,
+)
+from texstore.descriptors.parameters import number, parameter
+from texstore.descriptors.sheets import CENTRE, NE, NW, SE, SW, E, N, S, Sheet, W
 from texstore.errors import UsageError
-
-from .base import Kind
-from .batches import Batch
-from .compiled import CompiledDescriptor
-from .grid import bends, ternary
-from .histograms import HistogramDescriptor, Pattern
-from .layout import Window
-from .mappings import Mapping, numbered
-from .matrices import FOUR_STATISTICS, HARALICK, Matrices, Pairing, distances_parameter, offsets_by_name
-from .parameters import number, parameter
-from .sheets import CENTRE, NE, NW, SE, SW, E, N, S, Sheet, W
 
 # The CE-TDP code of each combination of the bits E, N, W, S, which weigh 1 + 27, 1 + 3, 3 + 9 and 9 + 27.
 _TDP_CODES = [sum(weight for k, weight in enumerate((28, 4, 12, 36)) if bits >> k & 1) for bits in range(16)]

@@ -7,11 +7,10 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from texstore.descriptors.base import Described, Descriptor
+from texstore.descriptors.fingerprints import probe_digest, surroundings
+from texstore.descriptors.tiles import Range, Tiles
 from texstore.errors import UsageError
-
-from .base import Described, Descriptor
-from .fingerprints import probe_digest, surroundings
-from .tiles import Range, Tiles
 
 
 class Custom(Descriptor):

@@ -5,15 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import make_dataclass
 from typing import Any
 
+from texstore.descriptors.base import Descriptor
+from texstore.descriptors.custom import Custom
+from texstore.descriptors.fingerprints import source_text
+from texstore.descriptors.layout import Window
+from texstore.descriptors.mappings import numbered
+from texstore.descriptors.parameters import checked, like, number, parameter, plain
+from texstore.descriptors.registry import register
 from texstore.errors import UsageError
-
-from .base import Descriptor
-from .custom import Custom
-from .fingerprints import source_text
-from .layout import Window
-from .mappings import numbered
-from .parameters import checked, like, number, parameter, plain
-from .registry import register
 
 
 def descriptor(

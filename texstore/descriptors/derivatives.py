@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from texstore import kernels
-
-from .grid import ZIGZAGS
-from .histograms import HistogramDescriptor, Pattern, Tally
-from .layout import Offset, Window
-from .mappings import Mapping, mapping, numbered, prefixed
-from .sheets import CENTRE, NE, NW, RING, SE, SW, E, N, S, Sheet, W
+from texstore.descriptors.grid import ZIGZAGS
+from texstore.descriptors.histograms import HistogramDescriptor, Pattern, Tally
+from texstore.descriptors.layout import Offset, Window
+from texstore.descriptors.mappings import Mapping, mapping, numbered, prefixed
+from texstore.descriptors.sheets import CENTRE, NE, NW, RING, SE, SW, E, N, S, Sheet, W
 
 _ANTICLOCKWISE = (E, NE, N, NW, W, SW, S, SE)
 _KIRSCH = {

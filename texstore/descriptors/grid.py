@@ -9,13 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from texstore import kernels
-
-from . import scratch
-from .histograms import HistogramDescriptor, Pattern, Tally
-from .layout import Offset, Window
-from .mappings import mapping, mapping_parameter, numbered, prefixed
-from .parameters import flag, number, parameter, several
-from .sheets import BITS, NE, NW, RING, SE, SW, E, N, S, Sheet, W
+from texstore.descriptors import scratch
+from texstore.descriptors.histograms import HistogramDescriptor, Pattern, Tally
+from texstore.descriptors.layout import Offset, Window
+from texstore.descriptors.mappings import mapping, mapping_parameter, numbered, prefixed
+from texstore.descriptors.parameters import flag, number, parameter, several
+from texstore.descriptors.sheets import BITS, NE, NW, RING, SE, SW, E, N, S, Sheet, W
 
 WIDE_ELLIPSE = (NW, N, NE, (0, 2), SE, S, SW, (0, -2))
 TALL_ELLIPSE = (NW, (-2, 0), NE, E, SE, (2, 0), SW, W)

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from texstore import kernels
-
-from . import scratch
-from .batches import Batch
-from .compiled import CompiledDescriptor
-from .layout import Window
-from .mappings import Mapping
-from .sheets import Sheet
+from texstore.descriptors import scratch
+from texstore.descriptors.batches import Batch
+from texstore.descriptors.compiled import CompiledDescriptor
+from texstore.descriptors.layout import Window
+from texstore.descriptors.mappings import Mapping
+from texstore.descriptors.sheets import Sheet
 
 
 class Pattern(NamedTuple):

@@ -6,11 +6,10 @@ from itertools import pairwise, product
 import numpy as np
 
 from texstore import kernels
-
-from . import exact, scratch
-from .histograms import HistogramDescriptor, Pattern
-from .layout import Window
-from .sheets import EVERY_PIXEL, Sheet
+from texstore.descriptors import exact, scratch
+from texstore.descriptors.histograms import HistogramDescriptor, Pattern
+from texstore.descriptors.layout import Window
+from texstore.descriptors.sheets import EVERY_PIXEL, Sheet
 
 _SIGMAS = (1, 2, 4)
 _FILTERED = Window(0, 3 * max(_SIGMAS))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .parameters import choice, parameter
+from texstore.descriptors.parameters import choice, parameter
 
 
 @dataclass(frozen=True, eq=False)

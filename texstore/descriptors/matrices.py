@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texstore import kernels
-
-from . import scratch
-from .batches import Batch
-from .histograms import count
-from .layout import Offset, Window
-from .parameters import number, parameter, several
-from .sheets import Sheet
+from texstore.descriptors import scratch
+from texstore.descriptors.batches import Batch
+from texstore.descriptors.histograms import count
+from texstore.descriptors.layout import Offset, Window
+from texstore.descriptors.parameters import number, parameter, several
+from texstore.descriptors.sheets import Sheet
 
 DIRECTIONS = {0: (0, 1), 45: (1, 1), 90: (1, 0), 135: (1, -1)}
 HARALICK = (

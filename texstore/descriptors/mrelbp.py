@@ -6,14 +6,13 @@ from functools import lru_cache
 import numpy as np
 
 from texstore import kernels
-
-from . import scratch
-from .batches import Needs
-from .histograms import HistogramDescriptor, Pattern
-from .layout import WIDEST_VECTOR, Window
-from .planes import Planes, read_only
-from .sampling import Sampling, at_least_its_mean, joint_labels, run_labels
-from .sheets import Sheet
+from texstore.descriptors import scratch
+from texstore.descriptors.batches import Needs
+from texstore.descriptors.histograms import HistogramDescriptor, Pattern
+from texstore.descriptors.layout import WIDEST_VECTOR, Window
+from texstore.descriptors.planes import Planes, read_only
+from texstore.descriptors.sampling import Sampling, at_least_its_mean, joint_labels, run_labels
+from texstore.descriptors.sheets import Sheet
 
 _RADII = (2, 4, 6, 8)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .tiles import Range, Tiles
+from texstore.descriptors.tiles import Range, Tiles
 
 _ROOMY_EXPONENT = 400  # squares of float64 values below 2^400 can be added up without overflow
 

@@ -3,10 +3,9 @@
 import warnings
 from importlib.metadata import EntryPoint, entry_points
 
+from texstore.descriptors import circular, cooccurrence, derivatives, grid, letrist, mrelbp
+from texstore.descriptors.base import Descriptor
 from texstore.errors import TexstoreWarning, UsageError, suggest
-
-from . import circular, cooccurrence, derivatives, grid, letrist, mrelbp
-from .base import Descriptor
 
 DEFAULT_SPECS = ("mrelbp+letrist", "lzmhpp", "ce_tdpm", "lbp")
 PLUG_IN_GROUP = "texstore.descriptors"

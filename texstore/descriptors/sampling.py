@@ -6,9 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from texstore import kernels
-
-from . import exact
-from .sheets import Sheet
+from texstore.descriptors import exact
+from texstore.descriptors.sheets import Sheet
 
 SUM_NOISE = 2.0**-40  # the relative rounding error of a mean
 

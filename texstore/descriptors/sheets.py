@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from texstore import kernels
-
-from . import scratch
-from .layout import Layout, Offset, Window
-from .planes import Scale, read_only
+from texstore.descriptors import scratch
+from texstore.descriptors.layout import Layout, Offset, Window
+from texstore.descriptors.planes import Scale, read_only
 
 T = TypeVar("T")
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from texstore.descriptors.base import Descriptor
+from texstore.descriptors.parameters import CONSTANTS
+from texstore.descriptors.registry import find
 from texstore.errors import UsageError
-
-from .base import Descriptor
-from .parameters import CONSTANTS
-from .registry import find
 
 _LONGEST = 1000  # characters
 _FORM = "Write it like lbp, glcm(levels=16, distances=[1, 2]) or mrelbp+letrist."

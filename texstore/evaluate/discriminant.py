@@ -7,9 +7,8 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import softmax
 
+from texstore.evaluate.estimators import ScoringClassifier, gaussian_kernel, in_steps
 from texstore.scaling import Scaling
-
-from .estimators import ScoringClassifier, gaussian_kernel, in_steps
 
 SHRINKAGE = 0.01
 LANDMARKS = 2000

@@ -9,14 +9,13 @@ import dask
 import numpy as np
 from sklearn.base import clone
 
+from texstore.evaluate.batches import Source
+from texstore.evaluate.models import Model
+from texstore.evaluate.results import Verdicts
+from texstore.evaluate.samples import Samples
+from texstore.evaluate.threads import repeatable
+from texstore.evaluate.trained import Trained
 from texstore.scaling import Layout, Scaling
-
-from .batches import Source
-from .models import Model
-from .results import Verdicts
-from .samples import Samples
-from .threads import repeatable
-from .trained import Trained
 
 _one_fit_at_a_time = threading.Lock()
 

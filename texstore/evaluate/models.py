@@ -12,10 +12,9 @@ from sklearn.svm import LinearSVC
 
 from texstore.cluster import active_client
 from texstore.errors import UsageError, suggest
+from texstore.evaluate.discriminant import KernelDiscriminant, LinearDiscriminant
+from texstore.evaluate.estimators import PENALTY, KernelSVM, NearestTile, UnitSpread
 from texstore.scaling import Layout
-
-from .discriminant import KernelDiscriminant, LinearDiscriminant
-from .estimators import PENALTY, KernelSVM, NearestTile, UnitSpread
 
 SVM_BY_DEFAULT = 10_000
 """With more training tiles than this, the default model is `nystrom`."""

@@ -9,10 +9,9 @@ from sklearn.pipeline import Pipeline
 
 from texstore.cluster import compute
 from texstore.descriptors import Descriptor
+from texstore.evaluate.prediction import plan_training
+from texstore.evaluate.trained import classify_softly
 from texstore.transformer import TextureFeatures
-
-from .prediction import plan_training
-from .trained import classify_softly
 
 
 class NamedClasses(ClassifierMixin, BaseEstimator):

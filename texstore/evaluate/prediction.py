@@ -9,15 +9,14 @@ import xarray as xr
 
 from texstore.cluster import compute
 from texstore.errors import InputError, UsageError
+from texstore.evaluate.batches import Batch, Source
+from texstore.evaluate.fitting import Matrix
+from texstore.evaluate.models import parse_models, settle_models
+from texstore.evaluate.samples import Samples, described_tiles, select_samples, title
+from texstore.evaluate.splits import require_seed
+from texstore.evaluate.streaming import Stream
+from texstore.evaluate.trained import Trained
 from texstore.scaling import Layout
-
-from .batches import Batch, Source
-from .fitting import Matrix
-from .models import parse_models, settle_models
-from .samples import Samples, described_tiles, select_samples, title
-from .splits import require_seed
-from .streaming import Stream
-from .trained import Trained
 
 
 def predict(

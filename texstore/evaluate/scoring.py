@@ -9,15 +9,14 @@ import xarray as xr
 
 from texstore.cluster import compute
 from texstore.errors import UsageError, listing, suggest
-
-from .batches import Source
-from .fitting import Matrix, Test
-from .models import Model, parse_models, settle_models
-from .processes import compute_on_processes
-from .results import Verdicts, tabulate
-from .samples import select_samples
-from .splits import TRAINS, Protocol, Split, make_split
-from .streaming import Stream
+from texstore.evaluate.batches import Source
+from texstore.evaluate.fitting import Matrix, Test
+from texstore.evaluate.models import Model, parse_models, settle_models
+from texstore.evaluate.processes import compute_on_processes
+from texstore.evaluate.results import Verdicts, tabulate
+from texstore.evaluate.samples import select_samples
+from texstore.evaluate.splits import TRAINS, Protocol, Split, make_split
+from texstore.evaluate.streaming import Stream
 
 _WORTH_PROCESSES = 2_000_000  # feature values, summed over fits
 

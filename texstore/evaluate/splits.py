@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from texstore.errors import InputError, UsageError, listing, suggest
-
-from . import units
-from .samples import Samples, title
+from texstore.evaluate import units
+from texstore.evaluate.samples import Samples, title
 
 SPLITS = ("grouped", "random", "given")
 TRAINS = -1

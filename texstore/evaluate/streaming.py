@@ -14,17 +14,16 @@ from typing import Any
 import dask
 import numpy as np
 
+from texstore.evaluate.batches import Batch, Source, runs_within
+from texstore.evaluate.discriminant import LANDMARKS, KernelDiscriminant, Sums, choose_landmarks
+from texstore.evaluate.fitting import Test, Tested
+from texstore.evaluate.models import Model
+from texstore.evaluate.results import Verdicts
+from texstore.evaluate.samples import Samples
+from texstore.evaluate.splits import LEFT_OUT, TRAINS
+from texstore.evaluate.threads import repeatable
+from texstore.evaluate.trained import Trained
 from texstore.scaling import Layout, Scaling
-
-from .batches import Batch, Source, runs_within
-from .discriminant import LANDMARKS, KernelDiscriminant, Sums, choose_landmarks
-from .fitting import Test, Tested
-from .models import Model
-from .results import Verdicts
-from .samples import Samples
-from .splits import LEFT_OUT, TRAINS
-from .threads import repeatable
-from .trained import Trained
 
 _TASK_TILES = 2**17
 _LEAST_TASKS = 8

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.pipeline import Pipeline
 
+from texstore.evaluate.estimators import ScoringClassifier
+from texstore.evaluate.results import Verdicts
+from texstore.evaluate.threads import repeatable
 from texstore.scaling import Scaling
-
-from .estimators import ScoringClassifier
-from .results import Verdicts
-from .threads import repeatable
 
 _MARGIN_SHARPNESS = 2  # a class at margin 1 against one at -1 gets a score of 0.98
 

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from texstore.errors import listing
-
-from .samples import Samples
+from texstore.evaluate.samples import Samples
 
 
 def twins(samples: Samples) -> np.ndarray:

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from texstore.errors import InputError
-
-from . import layouts
-from .papers import REDDY, ROY, Paper
+from texstore.experiments import layouts
+from texstore.experiments.papers import REDDY, ROY, Paper
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,11 @@ import xarray as xr
 from texstore.descriptors import Descriptor, parse
 from texstore.errors import UsageError, suggest
 from texstore.evaluate import check_options
+from texstore.experiments.catalogue import EXPERIMENTS, Experiment
+from texstore.experiments.papers import Paper
+from texstore.experiments.tables import beside_published
 from texstore.store import Store
 from texstore.store import open as open_store
-
-from .catalogue import EXPERIMENTS, Experiment
-from .papers import Paper
-from .tables import beside_published
 
 RECOMMENDED = "mrelbp+letrist"
 

@@ -7,8 +7,7 @@ import numpy as np
 import xarray as xr
 
 from texstore.descriptors import joined_names, parse
-
-from .papers import Cell, Paper
+from texstore.experiments.papers import Cell, Paper
 
 _CELL = ("problem", "descriptor", "model")
 

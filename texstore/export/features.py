@@ -2,9 +2,7 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ import xarray as xr
 from texstore import cluster
 from texstore.errors import UsageError
 from texstore.export.tables import TABLES, table_path, write_tables
-from texstore.replacing import replacing
+from texstore.outputs import consolidating, replacing, zarr_maker
 
 _BATCH_BYTES = 64 << 20
 _CHUNKS_IN_BATCH = 8
@@ -26,14 +24,8 @@ def check_destination(path: str | os.PathLike[str], specs: Sequence[object]) -> 
     if not specs:
         raise UsageError("Name at least one descriptor to export.")
     target = table_path(path, (".zarr", *TABLES))
-    if target.is_dir() and not _is_export(target):
+    if target.is_dir() and zarr_maker(target) != _MARK:
         raise UsageError(f"{target} exists and is not an export. Choose another output, or remove it.")
-
-
-def _is_export(folder: Path) -> bool:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return bool(json.loads((folder / "zarr.json").read_bytes())["attributes"]["software"] == _MARK)
-    return False
 
 
 def export_features(features: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -68,9 +60,7 @@ def _as_table(batch: xr.Dataset) -> pa.Table:
 
 
 def _write_zarr(batches: Iterator[xr.Dataset], target: Path, chunk_rows: int) -> None:
-    with replacing(target) as draft, warnings.catch_warnings():
-        # xarray warns whoever opens a group without consolidated metadata, and Zarr whoever writes it.
-        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+    with replacing(target) as draft, consolidating():
         first = next(batches).assign_attrs(software=_MARK)
         chunks = {
             name: {"chunks": (chunk_rows, *variable.shape[1:])}

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from texstore.errors import UsageError
-from texstore.replacing import replacing
+from texstore.outputs import replacing
 
 TABLES = (".parquet", ".csv")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from ..errors import InputError
+from texstore.errors import InputError
 
 _ROWS = {"y", "lat", "latitude", "northing", "row", "rows", "height"}
 _COLUMNS = {"x", "lon", "longitude", "easting", "col", "cols", "column", "columns", "width"}

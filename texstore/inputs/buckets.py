@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from obstore.exceptions import BaseError, PermissionDeniedError
 
-from ..buckets import s3_bucket
-from ..errors import InputError, TexstoreError
-from .files import HEAD_BYTES, File, Span
+from texstore.buckets import s3_bucket
+from texstore.errors import InputError, TexstoreError
+from texstore.inputs.files import HEAD_BYTES, File, Span
 
 
 class BucketFile(File):

@@ -9,9 +9,10 @@ from fnmatch import fnmatchcase
 from operator import attrgetter
 from pathlib import Path
 
-from ..errors import InputError, UsageError
-from .files import is_s3, printable
-from .walking import Entry, file_entry, walk_images
+from texstore.buckets import is_s3
+from texstore.errors import InputError, UsageError
+from texstore.inputs.files import printable
+from texstore.inputs.walking import Entry, file_entry, walk_images
 
 MASK_ENDING = re.compile(r"[-_. ]mask(?=\.[^./]*$)", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")

@@ -6,17 +6,14 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-from ..errors import InputError
+from texstore.buckets import is_s3
+from texstore.errors import InputError
 
 HEAD_BYTES = 1 << 18  # most snapshots arrive whole with the first read
 _STREAM_BYTES = 1 << 23
 
 Span = tuple[int, int]
 """The offset and the length of some bytes."""
-
-
-def is_s3(location: str) -> bool:
-    return location.startswith("s3://")
 
 
 def printable(name: str) -> str:
@@ -110,7 +107,7 @@ class DiskFile(File):
 def open_file(location: str) -> File:
     if not is_s3(location):
         return DiskFile(location)
-    from .buckets import BucketFile
+    from texstore.inputs.buckets import BucketFile
 
     return BucketFile(location)
 

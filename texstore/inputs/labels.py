@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, UsageError, listing
-from .discovery import Found
-from .matching import match_rows
-from .tables import Columns, column_name, read_table
+from texstore.errors import InputError, UsageError, listing
+from texstore.inputs.discovery import Found
+from texstore.inputs.matching import match_rows
+from texstore.inputs.tables import Columns, column_name, read_table
 
 _RESERVED = {"source", "y", "x", "height", "width", "content", "tile", "top", "left", "valid", "channel"}
 _RESERVED |= {"index", "distance"}  # of a search's hits

@@ -1,6 +1,6 @@
 """The largest inputs that are accepted. Each is checked on a header, before memory is taken."""
 
-from ..errors import InputError
+from texstore.errors import InputError
 
 MOST_IMAGE_PIXELS = 10**12
 MOST_PIXELS_AT_ONCE = 2**30

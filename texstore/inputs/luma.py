@@ -1,7 +1,7 @@
 """Grey from 8-bit RGB, the step that every colour photograph takes."""
 
-from ..kernels.compiling import Array, kernel, u
-from .stored import LUMA
+from texstore.inputs.stored import LUMA
+from texstore.kernels.compiling import Array, kernel, u
 
 _RED, _GREEN, _BLUE = LUMA
 

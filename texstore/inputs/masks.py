@@ -5,9 +5,9 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..errors import InputError, listing
-from .discovery import MASK_ENDING, Found, discover
-from .walking import file_entry, is_zarr
+from texstore.errors import InputError, listing
+from texstore.inputs.discovery import MASK_ENDING, Found, discover
+from texstore.inputs.walking import file_entry, is_zarr
 
 
 def find_masks(found: Sequence[Found], masks: str | os.PathLike[str]) -> list[Found | None]:

@@ -9,9 +9,9 @@ from functools import cache
 
 import numpy as np
 
-from ..errors import InputError, listing
-from .discovery import Found
-from .files import printable
+from texstore.errors import InputError, listing
+from texstore.inputs.discovery import Found
+from texstore.inputs.files import printable
 
 _NONE, _SEVERAL = -1, -2
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|s3:/")

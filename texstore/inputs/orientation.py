@@ -1,6 +1,6 @@
 """Turning an image upright, as a viewer shows it, without decoding more than the window asked for."""
 
-from .stored import Picture, Stored, Window
+from texstore.inputs.stored import Picture, Stored, Window
 
 # For each EXIF orientation: reverse the stored rows? reverse the stored columns? then swap the axes?
 _TURNS = {

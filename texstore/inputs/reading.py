@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from blake3 import blake3
 
-from ..errors import InputError, TexstoreError
-from . import limits
-from .files import File, open_file, printable
-from .formats import TIFF_SIGNATURES, images_in
-from .orientation import decode_upright, upright
-from .rule import Reading, apply_rule, delivered, mask_rule
-from .stored import Picture, Stored, Window, both
-from .walking import is_zarr, zarr_files
+from texstore.errors import InputError, TexstoreError
+from texstore.inputs import limits
+from texstore.inputs.files import File, open_file, printable
+from texstore.inputs.formats import TIFF_SIGNATURES, images_in
+from texstore.inputs.orientation import decode_upright, upright
+from texstore.inputs.rule import Reading, apply_rule, delivered, mask_rule
+from texstore.inputs.stored import Picture, Stored, Window, both
+from texstore.inputs.walking import is_zarr, zarr_files
 
 # `str(dtype)` takes longer than decoding a small JPEG does.
 _TYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "bBhHiIlLqQfd"}
@@ -73,7 +73,7 @@ def read_geo_tags(location: str) -> dict[int, Any]:
     with _Opened(location) as opened:
         if not opened.file or not opened.file.head.startswith(TIFF_SIGNATURES):
             return {}
-        from .formats.tiff import geo_tags
+        from texstore.inputs.formats.tiff import geo_tags
 
         return geo_tags(opened.file)
 
@@ -104,7 +104,7 @@ class _Opened:
     def images(self) -> Sequence[Stored]:
         if self.file:
             return images_in(self.file)
-        from .formats.zarrs import zarr_images
+        from texstore.inputs.formats.zarrs import zarr_images
 
         return zarr_images(self.location)
 

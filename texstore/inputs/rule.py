@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..errors import InputError, UsageError, suggest
-from .stored import LUMA, Picture, Stored, both
+from texstore.errors import InputError, UsageError, suggest
+from texstore.inputs.stored import LUMA, Picture, Stored, both
 
 READING_REVISION = 1
 """Raised whenever some file would give other pixels than before."""
@@ -119,7 +119,7 @@ def _brightness(pixels: np.ndarray, image: Stored) -> np.ndarray:
 
 def _luma(rgb: np.ndarray) -> np.ndarray:
     if rgb.dtype == np.uint8:
-        from .luma import interleaved_luma  # grey images need not wait for Numba to load
+        from texstore.inputs.luma import interleaved_luma  # grey images need not wait for Numba to load
 
         result = np.empty((1, *rgb.shape[1:]), np.uint8)
         interleaved_luma(np.require(rgb.transpose(1, 2, 0), requirements=["C", "W"]).ravel(), result.ravel())

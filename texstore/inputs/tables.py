@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import InputError, listing
-from .files import open_file
-from .limits import MOST_TABLE_BYTES
+from texstore.errors import InputError, listing
+from texstore.inputs.files import open_file
+from texstore.inputs.limits import MOST_TABLE_BYTES
 
 Columns = dict[str, list[str]]
 

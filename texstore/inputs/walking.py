@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from ..errors import InputError, TexstoreWarning
-from .files import is_s3, open_file, printable, stamp_of
+from texstore.buckets import is_s3
+from texstore.errors import InputError, TexstoreWarning
+from texstore.inputs.files import open_file, printable, stamp_of
 
 _IMAGE_NAME = re.compile(
     r"[^.].*\.(png|jpe?g|jpe|jfif|tiff?|tf8|btf|bmp|gif|webp|avif|jp2|j2k|p[bgpnf]m|ras|sun|npy|svs|ndpi"
@@ -73,7 +74,7 @@ def file_entry(location: str) -> Entry | None:
     name = location.rpartition("/")[2]
     if not is_s3(location):
         return Entry(name, *_examine(location)) if os.path.isfile(location) else None  # noqa: PTH113
-    from .buckets import bucket_object
+    from texstore.inputs.buckets import bucket_object
 
     about = bucket_object(location)
     return Entry(name, *about) if about else None
@@ -155,7 +156,7 @@ def _examine(path: str) -> tuple[str, int]:
 
 def _bucket_lister(root: str) -> _Lister:
     """One flat listing, arranged as folders: a request for each folder would be far slower."""
-    from .buckets import bucket_objects
+    from texstore.inputs.buckets import bucket_objects
 
     tree: defaultdict[str, _Listing] = defaultdict(lambda: _Listing(object(), {}, set()))
     for path, stamp, size in bucket_objects(root):

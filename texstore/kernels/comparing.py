@@ -7,9 +7,9 @@ from collections.abc import Callable
 from operator import eq, le, lt, ne
 from typing import Any
 
-from .blocks import blocks
-from .compiling import Array, Steps, helper, inside, kernel
-from .lanes import AHEAD, load, prefetch, store, where, wide, zeros
+from texstore.kernels.blocks import blocks
+from texstore.kernels.compiling import Array, Steps, helper, inside, kernel
+from texstore.kernels.lanes import AHEAD, load, prefetch, store, where, wide, zeros
 
 Ring = tuple[Steps, Steps]
 

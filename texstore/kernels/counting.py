@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiling import Array, helper, kernel, u
+from texstore.kernels.compiling import Array, helper, kernel, u
 
 _GROUP = 8  # pixels counted in one step of the loop
 

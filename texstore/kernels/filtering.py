@@ -1,8 +1,8 @@
 """Filters: weighted sums, extremes and medians."""
 
-from .blocks import blocks
-from .compiling import Array, Steps, inside, kernel, u
-from .lanes import AHEAD, like, load, prefetch, store, where, zeros
+from texstore.kernels.blocks import blocks
+from texstore.kernels.compiling import Array, Steps, inside, kernel, u
+from texstore.kernels.lanes import AHEAD, like, load, prefetch, store, where, zeros
 
 LANES = 64
 MEDIAN_LANES = 256

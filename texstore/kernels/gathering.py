@@ -1,6 +1,6 @@
 """Copy parts of tiles into one plane."""
 
-from .compiling import Array, helper, kernel, u
+from texstore.kernels.compiling import Array, helper, kernel, u
 
 
 @helper

@@ -8,8 +8,8 @@ along y, because that pass reads three times as much and can then read aligned r
 import math
 from typing import Any
 
-from .compiling import Array, helper, kernel, u
-from .lanes import like, load, multiply_add, store, where, zeros
+from texstore.kernels.compiling import Array, helper, kernel, u
+from texstore.kernels.lanes import like, load, multiply_add, store, where, zeros
 
 LANES = 16
 

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from .compiling import Array, helper, kernel, u
-from .portable import exp, log2
+from texstore.kernels.compiling import Array, helper, kernel, u
+from texstore.kernels.portable import exp, log2
 
 ENERGY, CONTRAST, CORRELATION, VARIANCE, HOMOGENEITY, SUM_AVERAGE, SUM_VARIANCE = range(7)
 SUM_ENTROPY, ENTROPY, DIFFERENCE_VARIANCE, DIFFERENCE_ENTROPY, INFORMATION_1, INFORMATION_2 = range(7, 13)

@@ -5,9 +5,9 @@ are the busy ones, share cache lines. The last cell is no pair's, and takes thos
 A tile's matrix is a run of *entries*, rows of (cell, count); `ends` holds where each run ends.
 """
 
-from .blocks import blocks
-from .compiling import Array, inside, kernel, u
-from .lanes import like, load, real, store, where
+from texstore.kernels.blocks import blocks
+from texstore.kernels.compiling import Array, inside, kernel, u
+from texstore.kernels.lanes import like, load, real, store, where
 
 LANES = 64
 

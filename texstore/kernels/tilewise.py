@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 
-from .compiling import Array, helper, kernel, u
+from texstore.kernels.compiling import Array, helper, kernel, u
 
 
 @kernel

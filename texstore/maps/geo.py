@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .grid import Grid
+from texstore.maps.grid import Grid
 
 GeoTags = dict[int, Any]
 

@@ -6,7 +6,7 @@ from numbers import Integral
 
 import numpy as np
 
-from ..errors import UsageError
+from texstore.errors import UsageError
 
 _TASK_BYTES = 1 << 25  # of features
 _TASK_SIDE = 2048  # pixels

@@ -7,14 +7,14 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ..descriptors import Descriptor, Tiles, joined_names, parse
-from ..errors import UsageError
-from ..inputs import Reading
-from ..version import __version__
-from . import geo
-from .grid import Grid
-from .scenes import Scene, open_scene
-from .windows import WindowJob
+from texstore.descriptors import Descriptor, Tiles, joined_names, parse
+from texstore.errors import UsageError
+from texstore.inputs import Reading
+from texstore.maps import geo
+from texstore.maps.grid import Grid
+from texstore.maps.scenes import Scene, open_scene
+from texstore.maps.windows import WindowJob
+from texstore.version import __version__
 
 
 def texture_map(

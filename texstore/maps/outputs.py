@@ -1,7 +1,5 @@
 """The files of a map. Each is laid out first, so that any worker can write its own block of it."""
 
-import json
-import warnings
 from itertools import repeat
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,7 +11,8 @@ import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec
 
-from ..errors import TexstoreError, UsageError
+from texstore.errors import TexstoreError, UsageError
+from texstore.outputs import consolidating, zarr_maker
 
 _MARK = "texstore map"
 _GDAL_METADATA, _GDAL_NODATA, _GEO_KEYS = 42112, 42113, 34735
@@ -39,20 +38,13 @@ class ZarrOutput:
         self.path, self.block = path, cells.data.chunksize[:2]
         named = cells.assign_coords(feature=cells["feature"].astype(object))
         dataset = named.to_dataset(name="features").assign_attrs(software=_MARK)
-        quick = {
-            "compressors": BloscCodec(cname="lz4", clevel=1)
-        }  # the default takes longer than the map does
-        with warnings.catch_warnings():
-            # xarray warns whoever opens a group without consolidated metadata, and Zarr whoever writes it.
-            warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        quick = {"compressors": BloscCodec(cname="lz4", clevel=1)}  # the default is slower than the map
+        with consolidating():
             dataset.to_zarr(path, mode="w-", compute=False, zarr_format=3, encoding={"features": quick})
 
     @staticmethod
     def is_map(path: Path) -> bool:
-        try:
-            marked = json.loads((path / "zarr.json").read_bytes())["attributes"]["software"] == _MARK
-        except (OSError, ValueError, KeyError, TypeError):
-            return False
+        marked = zarr_maker(path) == _MARK
         own = {"zarr.json", "features", "counted", "feature", "y", "x"}
         return marked and all(item.name in own or item.name.startswith(".") for item in path.iterdir())
 

@@ -14,10 +14,10 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 
-from .. import inputs
-from ..errors import UsageError
-from ..inputs import Page, Picture, Reading
-from .grid import Grid
+from texstore import inputs
+from texstore.errors import UsageError
+from texstore.inputs import Page, Picture, Reading
+from texstore.maps.grid import Grid
 
 _READ_BYTES = 1 << 26
 

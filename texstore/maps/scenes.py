@@ -9,12 +9,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from .. import inputs
-from ..errors import InputError, UsageError
-from ..inputs import Picture, Reading
-from . import geo
-from .grid import Grid
-from .reading import ImageFile, as_layers
+from texstore import inputs
+from texstore.errors import InputError, UsageError
+from texstore.inputs import Picture, Reading
+from texstore.maps import geo
+from texstore.maps.grid import Grid
+from texstore.maps.reading import ImageFile, as_layers
 
 _CHUNK = 2048
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..descriptors.matrices import HARALICK, offsets_by_name
-from ..kernels.compiling import Array, helper, kernel, u
-from ..kernels.haralick import FEW_PAIRS, finish_entropies, finish_moments, n_log_n, unit_for
-from .grid import Grid
+from texstore.descriptors.matrices import HARALICK, offsets_by_name
+from texstore.kernels.compiling import Array, helper, kernel, u
+from texstore.kernels.haralick import FEW_PAIRS, finish_entropies, finish_moments, n_log_n, unit_for
+from texstore.maps.grid import Grid
 
 _LANES = 264  # windows finished at once; a constant, so that the loop vectorises
 _STATISTICS = len(HARALICK)

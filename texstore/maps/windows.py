@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..descriptors import Described, Descriptor, Tiles
-from ..descriptors.cooccurrence import Glcm
-from ..inputs import Picture
-from .grid import Grid
+from texstore.descriptors import Described, Descriptor, Tiles
+from texstore.descriptors.cooccurrence import Glcm
+from texstore.inputs import Picture
+from texstore.maps.grid import Grid
 
 _BATCH_PIXELS = 1 << 21
 
@@ -35,7 +35,7 @@ class WindowJob:
         return cells
 
     def _sliding(self, part: Descriptor, picture: Picture, cells: Described) -> None:
-        from .sliding_glcm import slide_glcm
+        from texstore.maps.sliding_glcm import slide_glcm
 
         (pixels, valid), (values, counted) = picture, cells
         for plane, features in zip(pixels, np.split(values, len(pixels), axis=-1), strict=True):

@@ -10,16 +10,16 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ..buckets import is_s3
-from ..cluster import check_images, check_workers, compute, worker_count
-from ..descriptors import Descriptor
-from ..errors import UsageError
-from ..inputs.discovery import resolved
-from ..replacing import replacing
-from .lazy import texture_map
+from texstore.buckets import is_s3
+from texstore.cluster import check_images, check_workers, compute, worker_count
+from texstore.descriptors import Descriptor
+from texstore.errors import UsageError
+from texstore.inputs.discovery import resolved
+from texstore.maps.lazy import texture_map
+from texstore.outputs import replacing
 
 if TYPE_CHECKING:
-    from .outputs import Output
+    from texstore.maps.outputs import Output
 
 
 def write_map(
@@ -36,7 +36,7 @@ def write_map(
     page: int | None = None,
 ) -> dict[str, Any]:
     """Write an image's `texture_map` to a .zarr or .tif, replacing only an earlier map. Gives a summary."""
-    from .outputs import require_shared
+    from texstore.maps.outputs import require_shared
 
     target, kind = _checked_output(output, [image_path, mask])
     options: dict[str, Any] = {
@@ -62,7 +62,7 @@ def write_map(
 
 
 def _checked_output(output: str | os.PathLike, sources: list[Any]) -> tuple[Path, type["Output"]]:
-    from .outputs import OUTPUTS  # a map in memory needs neither Zarr nor tifffile
+    from texstore.maps.outputs import OUTPUTS  # a map in memory needs neither Zarr nor tifffile
 
     kind = OUTPUTS.get(Path(output).suffix.lower())
     if kind is None or is_s3(output):

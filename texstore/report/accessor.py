@@ -9,7 +9,7 @@ from texstore import report
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from .output import Plot
+    from texstore.report.output import Plot
 
 
 @xr.register_dataset_accessor("texstore")

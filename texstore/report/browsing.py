@@ -10,10 +10,9 @@ import xarray as xr
 from markupsafe import Markup
 
 from texstore.descriptors import Descriptor, Tiles, parse
-
-from .markup import counted, render
-from .output import Plot, as_text
-from .pictures import tile_url
+from texstore.report.markup import counted, render
+from texstore.report.output import Plot, as_text
+from texstore.report.pictures import tile_url
 
 Positions = Sequence[int] | np.ndarray
 

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from markupsafe import Markup
 
-from .markup import render
-from .scores import ranked
+from texstore.report.markup import render
+from texstore.report.scores import ranked
 
 _MOST_CURVES, _MOST_RANKS, _MOST_CLASSES = 12, 20, 64
 

@@ -6,11 +6,10 @@ import numpy as np
 from markupsafe import Markup
 
 from texstore.descriptors import Descriptor, Tiles, parse
-
-from .browsing import TileBrowser
-from .markup import note, render
-from .pictures import codes_url, strip_url, tile_url
-from .sampling import Sample
+from texstore.report.browsing import TileBrowser
+from texstore.report.markup import note, render
+from texstore.report.pictures import codes_url, strip_url, tile_url
+from texstore.report.sampling import Sample
 
 _SIDE = 320
 _LARGEST_BINS, _MOST_STATISTICS, _MOST_PROFILES = 3, 400, 64

@@ -8,9 +8,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from texstore.errors import UsageError
-from texstore.replacing import replacing
-
-from .markup import for_notebook, percent, render
+from texstore.outputs import replacing
+from texstore.report.markup import for_notebook, percent, render
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,21 @@ from typing import Any
 import xarray as xr
 
 from texstore.errors import UsageError
+from texstore.report import charts
+from texstore.report.browsing import TileBrowser, TileSource, spread
+from texstore.report.markup import render
+from texstore.report.output import write_page
+from texstore.report.scores import (
+    choose,
+    confused_pairs,
+    confused_tiles,
+    problems,
+    protocol,
+    ranked,
+    require_scores,
+    title,
+)
 from texstore.version import __version__
-
-from . import charts
-from .browsing import TileBrowser, TileSource, spread
-from .markup import render
-from .output import write_page
-from .scores import choose, confused_pairs, confused_tiles, problems, protocol, ranked, require_scores, title
 
 _MISTAKES, _TILES_A_MISTAKE, _TILES_A_CLASS, _CLASSES = 6, 5, 10, 40
 

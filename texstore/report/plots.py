@@ -7,11 +7,10 @@ import xarray as xr
 from markupsafe import Markup
 
 from texstore.errors import UsageError, suggest
-
-from . import charts
-from .markup import note
-from .output import Plot, as_text
-from .scores import choose, problems, protocol, ranked, require_scores, title
+from texstore.report import charts
+from texstore.report.markup import note
+from texstore.report.output import Plot, as_text
+from texstore.report.scores import choose, problems, protocol, ranked, require_scores, title
 
 KINDS = ("ranking", "cmc", "confusion", "classes")
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from texstore.errors import StoreError
-
-from .browsing import TileBrowser, TileSource
-from .markup import for_notebook, note, render
+from texstore.report.browsing import TileBrowser, TileSource
+from texstore.report.markup import for_notebook, note, render
 
 
 def store_html(location: str, listing: Sequence[dict[str, Any]]) -> str:

@@ -13,9 +13,8 @@ import xarray as xr
 from texstore import search
 from texstore.cluster import compute
 from texstore.errors import InputError, UsageError, suggest
+from texstore.report.browsing import TileBrowser, spread
 from texstore.scaling import Layout, Scaling
-
-from .browsing import TileBrowser, spread
 
 MOST_TILES = 4000
 PROJECTIONS = ("PCA", "t-SNE")

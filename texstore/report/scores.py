@@ -7,8 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from texstore.errors import UsageError, suggest
-
-from .markup import counted
+from texstore.report.markup import counted
 
 _FIGURES = ("accuracy", "std", "balanced_accuracy", "macro_f1", "published")
 _SPLITS = {

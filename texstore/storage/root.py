@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from texstore.buckets import is_s3
 from texstore.errors import DamageError, StoreError, UsageError, listing
 from texstore.storage.folder import Folder
 from texstore.storage.objects import SCRATCH, Objects
@@ -19,7 +20,7 @@ _RESTORE = f"Restore it; it holds {_MARKER_TEXT}"
 
 def connect(location: str | os.PathLike[str]) -> Objects:
     text = os.fspath(location)
-    if text.startswith("s3://"):
+    if is_s3(text):
         from texstore.storage.s3 import Bucket
 
         return Bucket(text.rstrip("/"))

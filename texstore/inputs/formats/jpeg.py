@@ -8,10 +8,10 @@ from functools import partial
 import imagecodecs
 import numpy as np
 
-from ...errors import InputError
-from ..files import File
-from ..stored import Stored
-from .whole import UINT8, UINT16, whole_image
+from texstore.errors import InputError
+from texstore.inputs.files import File
+from texstore.inputs.formats.whole import UINT8, UINT16, whole_image
+from texstore.inputs.stored import Stored
 
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
 _EXIF, _START_OF_SCAN, _END_OF_IMAGE = 0xE1, 0xDA, b"\xff\xd9"

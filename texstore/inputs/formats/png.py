@@ -5,9 +5,9 @@ import struct
 
 import imagecodecs
 
-from ..files import File
-from ..stored import Stored
-from .whole import UINT8, UINT16, whole_image
+from texstore.inputs.files import File
+from texstore.inputs.formats.whole import UINT8, UINT16, whole_image
+from texstore.inputs.stored import Stored
 
 _COLOUR, _ALPHA = 2, 4
 

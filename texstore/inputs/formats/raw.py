@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ...errors import InputError
-from ..files import File
-from ..stored import Picture, Stored, planes
+from texstore.errors import InputError
+from texstore.inputs.files import File
+from texstore.inputs.stored import Picture, Stored, planes
 
 _BAND_BYTES = 1 << 23
 _WORTH_SKIPPING = 1 << 14  # bytes of a row: fewer are read faster than they are stepped over

@@ -9,10 +9,10 @@ import imagecodecs
 import numpy as np
 from PIL import Image, ImageFile, ImageMode
 
-from ...errors import InputError
-from ..files import File
-from ..stored import Stored
-from .whole import UINT16, whole_image
+from texstore.errors import InputError
+from texstore.inputs.files import File
+from texstore.inputs.formats.whole import UINT16, whole_image
+from texstore.inputs.stored import Stored
 
 # Only these are tried: some of Pillow's other plugins run programs, or take any bytes for an image.
 _PLUGINS = ("Png", "Bmp", "Gif", "WebP", "Sun", "Ppm", "Jpeg2K", "Avif")

@@ -10,10 +10,10 @@ import imagecodecs
 import numpy as np
 from tifffile import COMPRESSION, TiffPage, TiffPageSeries
 
-from ...errors import InputError
-from ..files import File
-from ..stored import Picture
-from .raw import read_rows
+from texstore.errors import InputError
+from texstore.inputs.files import File
+from texstore.inputs.formats.raw import read_rows
+from texstore.inputs.stored import Picture
 
 _FETCH_BYTES = 1 << 24
 _Decoder = Callable[[bytes, int], np.ndarray]  # from a segment's bytes and index to (y, x, sample)

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from PIL import ExifTags, Image
 
-from ...errors import InputError
-from ..stored import Colour, Picture, Stored, planes
+from texstore.errors import InputError
+from texstore.inputs.stored import Colour, Picture, Stored, planes
 
 UINT8, UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 

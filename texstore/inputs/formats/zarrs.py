@@ -11,11 +11,10 @@ import numpy as np
 import zarr
 from zarr.storage import LocalStore, ObjectStore
 
-from ...buckets import s3_bucket
-from .. import limits
-from ..axes import find_axes
-from ..files import is_s3
-from ..stored import Picture, Stored
+from texstore.buckets import is_s3, s3_bucket
+from texstore.inputs import limits
+from texstore.inputs.axes import find_axes
+from texstore.inputs.stored import Picture, Stored
 
 
 def zarr_images(location: str) -> Sequence[Stored]:

@@ -1,9 +1,11 @@
-"""Output files that appear only once they are complete."""
+"""Writing users' output files: they appear only once complete, and replace only folders that we made."""
 
+import json
 import shutil
 import uuid
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from texstore.errors import TexstoreError
@@ -23,3 +25,18 @@ def replacing(target: Path) -> Iterator[Path]:
         raise TexstoreError(f"Cannot write {target}: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def zarr_maker(folder: Path) -> object:
+    """The `software` attribute of a Zarr group, if this is one and has it."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return json.loads((folder / "zarr.json").read_bytes())["attributes"]["software"]
+    return None
+
+
+@contextmanager
+def consolidating() -> Iterator[None]:
+    """xarray warns whoever opens a group without consolidated metadata, and Zarr whoever writes it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        yield
