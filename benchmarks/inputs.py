@@ -1,7 +1,5 @@
 """Reading users' files: beside Pillow, by the million, and by the gigapixel."""
 
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,7 +12,7 @@ import tifffile
 from PIL import Image
 
 import texstore as tx
-from benchmarks.measure import Row, real_tiles, seconds
+from benchmarks.measure import Row, peak_megabytes, real_tiles, seconds
 from texstore import inputs
 
 
@@ -51,10 +49,6 @@ def labelling_seconds(folder: Path, count: int) -> float:
     return seconds(lambda: inputs.label_images(found, table), clock=time.process_time)
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-
-
 def gigapixel_row(folder: Path, side: int = 40_000) -> Row:
     from distributed import Client
 
@@ -76,7 +70,7 @@ def gigapixel_row(folder: Path, side: int = 40_000) -> Row:
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        yield gigapixel_row(folder)  # first, since a new process inherits its parent's peak
+        yield gigapixel_row(folder)
         for suffix in ("jpg", "png"):
             yield from (
                 decoding_row(folder, suffix, side, mode) for side in (64, 512) for mode in ("L", "RGB")

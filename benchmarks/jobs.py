@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 import texstore as tx
-from benchmarks.measure import Row, real_tiles, seconds, yardstick
+from benchmarks.measure import Row, peak_megabytes, real_tiles, seconds, yardstick
 from texstore import cluster
 from texstore.storage import log, root
 from texstore.storage.documents import digest
@@ -54,11 +54,6 @@ def lazy_tiles(count: int, size: int) -> da.Array:
 
 def command(*arguments: object) -> None:
     subprocess.run([*map(str, arguments)], check=True, capture_output=True)
-
-
-def peak_megabytes() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1000
 
 
 def start_up(scratch: Path) -> Iterator[Row]:
@@ -217,8 +212,7 @@ def growth(scratch: Path) -> Iterator[Row]:
 
 PLAN = """
     import gc, sys, texstore as tx
-    from benchmarks.jobs import peak_megabytes
-    from benchmarks.measure import seconds
+    from benchmarks.measure import peak_megabytes, seconds
     gc.freeze()  # one sweep of the libraries' own objects takes longer than the smaller plan
     print(seconds(lambda: tx.open(sys.argv[1])["t"].extract("lzmhpp", dry_run=True), 9), peak_megabytes())
 """

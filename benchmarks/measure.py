@@ -59,6 +59,12 @@ def seconds(work: Callable[[], object], repeats: int = 1, clock: Callable[[], fl
     return min(times)
 
 
+def peak_megabytes() -> float:
+    """Of this process, on Linux. Unlike `ru_maxrss`, it does not start from the parent's peak."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+
+
 def scikit_image_lbp(tile: np.ndarray) -> np.ndarray:
     return np.bincount(local_binary_pattern(tile, 8, 1).astype(int).ravel(), minlength=256)
 

@@ -40,9 +40,7 @@ def start_workers(count: int) -> Iterator["Client"]:
     from distributed import Client, LocalCluster
 
     with (
-        dask.config.set(
-            {"distributed.worker.profile.enabled": False}
-        ),  # no page shows these workers' profiles
+        dask.config.set({"distributed.worker.profile.enabled": False}),  # no page would show it
         LocalCluster(
             n_workers=count,
             threads_per_worker=1,

@@ -97,8 +97,14 @@ def _compute_on(client: "Client", collections: Sequence[Any], report: Callable[[
     return dask.compute(*running)
 
 
-def run_each(task: Callable[[Item], Result], items: Sequence[Item], *, label: str) -> list[Result]:
-    """`[task(item) for item in items]`, as `map_blocks` tasks."""
+def run_each(
+    task: Callable[[Item], Result], items: Sequence[Item], *, label: str, holds_gil: bool = False
+) -> list[Result]:
+    """`[task(item) for item in items]`, as `map_blocks` tasks.
+
+    Without a client, tasks that mostly hold the GIL run on one thread, since several would slow each other.
+    """
+    local_options = {"num_workers": 1} if holds_gil else {}
     watcher, results = _watcher.get(), list[Result]()
 
     def report(label: str, done: int, total: int) -> None:
@@ -106,11 +112,13 @@ def run_each(task: Callable[[Item], Result], items: Sequence[Item], *, label: st
 
     for start in range(0, len(items), _WAVE):
         with watching(report):
-            results += _run_wave(task, wave := items[start : start + _WAVE], label)
+            results += _run_wave(task, wave := items[start : start + _WAVE], label, **local_options)
     return results
 
 
-def _run_wave(task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+def _run_wave(
+    task: Callable[[Item], Result], items: Sequence[Item], label: str, **local: Any
+) -> list[Result]:
     size = min(max(len(items) // (_TASKS_A_THREAD * worker_count()), 1), _MOST_ITEMS_A_TASK)
     shares = {
         (number,): _boxed(items[at : at + size]) for number, at in enumerate(range(0, len(items), size))
@@ -121,7 +129,7 @@ def _run_wave(task: Callable[[Item], Result], items: Sequence[Item], label: str)
     # Unlike `from_array`, this fuses with the work into one task a block.
     layer = blockwise(np.asarray, f"items-{name}", "i", ArrayValuesDep(chunks, shares), "i", numblocks={})
     boxes = da.Array(HighLevelGraph.from_collections(layer.output, layer), layer.output, chunks, meta=meta)
-    return list(compute(boxes.map_blocks(_run_boxed, task, name=name, meta=meta), label=label)[0])
+    return list(compute(boxes.map_blocks(_run_boxed, task, name=name, meta=meta), label=label, **local)[0])
 
 
 def _boxed(items: Iterable[Any]) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The frame of the dashboard: which data set and which view is open."""
 
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import PurePath
 
 import panel as pn
@@ -28,6 +29,7 @@ _TABS = """
 .bk-btn-group .bk-btn:is(:hover, :focus-visible) { box-shadow: inset 0 -3px #c9d3de; }
 .bk-btn-group .bk-btn.bk-active { color: #2563a8 !important; box-shadow: inset 0 -3px #2563a8 !important; }
 """
+_INDEXERS = ThreadPoolExecutor(2, "texstore-index")
 
 
 class Dashboard(pn.viewable.Viewer):
@@ -37,7 +39,7 @@ class Dashboard(pn.viewable.Viewer):
         super().__init__()
         self._store = store
         self._views: dict[tuple[str, str], pn.viewable.Viewable] = {}
-        self._browser = cache(lambda name, version: TileBrowser(store.dataset(name, version)))
+        self._indexing = cache(partial(_INDEXERS.submit, _indexed, store))
         self._body = column(margin=GAP // 2, min_height=560)
         first = view if view in VIEWS else VIEWS[0]
         self.view = pn.widgets.RadioButtonGroup(
@@ -65,6 +67,7 @@ class Dashboard(pn.viewable.Viewer):
     def refresh(self) -> None:
         """Show what teammates or other cells have added since."""
         self._views.clear()
+        self._indexing.cache_clear()
         self._list_datasets(self.dataset.value)
         self._open()
 
@@ -96,7 +99,10 @@ class Dashboard(pn.viewable.Viewer):
 
     def _build(self, view: str, name: str | None) -> pn.viewable.Viewable:
         if view == "Store" or name is None:
-            return store_view(self._store, name, lambda picked: setattr(self.dataset, "value", picked))
+            shown = store_view(self._store, name, lambda picked: setattr(self.dataset, "value", picked))
+            if name is not None:  # a million images take a moment to index, so start while this view is read
+                self._indexing(name, self._store[name].version)
+            return shown
         dataset = self._store[name]
         if view == "Results":
             return results_view(dataset, lambda version: self._browser(name, version))
@@ -113,10 +119,19 @@ class Dashboard(pn.viewable.Viewer):
             )
         return FeaturesView(self._browser(name, dataset.version), cached).layout
 
+    def _browser(self, name: str, version: int) -> TileBrowser:
+        return self._indexing(name, version).result()
+
     def _follow_job(self, running: bool) -> None:
         self._refresh.disabled = running  # it would drop the view that shows the job's progress
         if not running:
             self._views = {key: view for key, view in self._views.items() if key[0] in ("Run", "Tiles")}
+
+
+def _indexed(store: Store, name: str, version: int) -> TileBrowser:
+    browser = TileBrowser(store.dataset(name, version))
+    browser.counts  # noqa: B018 (computed now, and kept)
+    return browser
 
 
 def cached_specs(dataset: Dataset) -> list[str]:

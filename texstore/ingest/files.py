@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from texstore import cluster, inputs
+from texstore.buckets import is_s3
 from texstore.errors import UsageError, listing
 from texstore.ingest import planning
 from texstore.ingest.decoding import SourceFile, decode_files, survey_files
@@ -24,6 +25,7 @@ from texstore.storage.pieces import IDENTITY, LABEL_PREFIX, among, stack
 from texstore.storage.rule import Rule
 
 _SURVEY_FILES, _SURVEY_BYTES = 1000, 32 << 20
+_SMALL_FILE = 64 << 10  # its header takes Python longer than its bytes take the hash
 
 
 class FileIngest:
@@ -131,10 +133,13 @@ class FileIngest:
         self.receipts += set(known["receipt"].unique()) - {"", *others}
 
     def _survey(self, files: pd.DataFrame) -> pd.DataFrame:
-        cost = np.array([self.found[index].size for index in files.index]) + _SURVEY_BYTES // _SURVEY_FILES
+        sizes = np.array([self.found[index].size for index in files.index])
+        cost = sizes + _SURVEY_BYTES // _SURVEY_FILES
         cuts = np.flatnonzero(np.diff((cost.cumsum() - cost) // _SURVEY_BYTES)) + 1
         batches = [self._sources(indices.tolist()) for indices in np.split(files.index.to_numpy(), cuts)]
-        results = cluster.run_each(partial(survey_files, self.reading), batches, label="Reading headers")
+        small = sizes.mean() < _SMALL_FILE and not is_s3(self.found[0].location)
+        task = partial(survey_files, self.reading)
+        results = cluster.run_each(task, batches, label="Reading headers", holds_gil=small)
         for _, errors in results:
             self._fail_all(errors)
         rows = [row for found, _ in results for row in found]

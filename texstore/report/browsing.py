@@ -94,9 +94,8 @@ class TileBrowser:
     ) -> list[dict[str, Any]]:
         places = self.places(positions)
         areas = places["height"].to_numpy(np.int64) * places["width"].to_numpy(np.int64)
-        step = max(
-            1, _PIXELS_AT_ONCE // areas.max(initial=1)
-        )  # whole photographs do not fit in memory by the page
+        # A page of whole photographs would not fit in memory.
+        step = max(1, _PIXELS_AT_ONCE // areas.max(initial=1))
         urls = [
             tile_url(tile, _THUMBNAIL)
             for start in range(0, len(places), step)

@@ -37,6 +37,8 @@ class TileIndex:
 
     def locate(self, tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For tiles of the data set: their pieces, and their ranks within those."""
+        if len(self) == len(self.pieces):
+            return tiles, np.zeros_like(tiles)
         pieces = np.searchsorted(self._offsets, tiles, side="right") - 1
         return pieces, tiles - self._offsets[pieces]
 
