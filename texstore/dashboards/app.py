@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 from pathlib import PurePath
 
 import panel as pn
@@ -39,7 +39,7 @@ class Dashboard(pn.viewable.Viewer):
         super().__init__()
         self._store = store
         self._views: dict[tuple[str, str], pn.viewable.Viewable] = {}
-        self._indexing = cache(partial(_INDEXERS.submit, _indexed, store))
+        self._indexing = cache(lambda name, version: _INDEXERS.submit(_indexed, store, name, version))
         self._body = column(margin=GAP // 2, min_height=560)
         first = view if view in VIEWS else VIEWS[0]
         self.view = pn.widgets.RadioButtonGroup(
