@@ -39,7 +39,7 @@ def wait_for_view(page, view: str) -> None:
 
 
 def opening_seconds(browser, url: str, view: str) -> float:
-    """From the click on its tab, in a new visit, the moment that Store has opened. For Store, from the URL."""
+    """From the click on its tab, in a new visit, as soon as Store has opened. For Store, from the URL."""
     with watched_page(browser) as (page, faults):
         start = time.perf_counter()
         page.goto(url)
