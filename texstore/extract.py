@@ -1,4 +1,4 @@
-"""Computing the features that the store lacks: one task a segment reads, describes and writes."""
+"""Computing the features that the store lacks: each task reads, describes and writes whole segments."""
 
 import random
 import warnings
