@@ -1,25 +1,26 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
-import shlex
-from pathlib import Path
 
 import pytest
 from PIL import Image
 
-ROOT = Path(__file__).parents[1]
+from tests.manual import ROOT, command_lines, examples
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+JOBS = sorted(ROOT.glob("docs/jobs/*.md"))
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [code for written_in, code in examples(page.read_text()) if written_in == language]
 
 
 def commands(page):
     """The page's texstore commands, apart from those that need a cluster, a server or the papers' images."""
-    lines = "\n".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    words = [shlex.split(line, comments=True) for line in lines if line.startswith("texstore ")]
-    return [line[1:] for line in words if not {"--scheduler", "dashboard", "reproduce"} & set(line)]
+    lines = [
+        words[1:] for code in blocks(page, "sh") for words in command_lines(code) if words[0] == "texstore"
+    ]
+    return [line for line in lines if not {"--scheduler", "dashboard", "reproduce"} & set(line)]
 
 
 def each_page(pages):
@@ -45,7 +46,12 @@ def test_commands_run(page, textures, monkeypatch, cli):
         assert result.status == 0, (command, result.err)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_job_has_a_test_that_follows_it():
+    tested = [test.stem.removeprefix("test_") for test in sorted(ROOT.glob("tests/jobs/test_*.py"))]
+    assert tested == [page.stem for page in JOBS]
+
+
+@pytest.mark.parametrize("page", PAGES + JOBS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
