@@ -11,7 +11,9 @@ from benchmarks.measure import Row, yardstick
 TOPICS = (
     "kernels",
     "radiomics",
+    "commands",
     "cells",
+    "interfaces",
     "jobs",
     "inputs",
     "maps",

@@ -4,14 +4,14 @@ import importlib.util
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import tifffile
 
-from benchmarks.jobs import CORES, TEXSTORE, command
-from benchmarks.measure import Row, seconds
+from benchmarks.measure import CORES, TEXSTORE, Row, command, first_run_seconds, seconds
 from benchmarks.radiomics import GROUPS, cells
 
 FIELDS, DOWN, ACROSS = 250, 10, 20
@@ -44,10 +44,10 @@ def write_fields(folder: Path, count: int) -> None:
         tifffile.imwrite(folder / f"labels/{number:03d}.tif", labels)
 
 
-def our_table(folder: Path, store: str) -> None:
+def our_table(folder: Path, store: Path) -> None:
     given = ["--regions", folder / "labels", "-d", "radiomics"]
-    command(*TEXSTORE, "ingest", folder / store, "cells", folder / "fields", *given)
-    command(*TEXSTORE, "export", folder / store, "cells", "-d", "radiomics", "-o", folder / "ours.parquet")
+    command(*TEXSTORE, "ingest", store, "cells", folder / "fields", *given)
+    command(*TEXSTORE, "export", store, "cells", "-d", "radiomics", "-o", folder / "ours.parquet")
 
 
 def their_table(folder: Path) -> None:
@@ -58,7 +58,7 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_fields(folder, FIELDS)
-        ours = min(seconds(lambda store=store: our_table(folder, store)) for store in ("first", "second"))
+        ours = first_run_seconds(partial(our_table, folder), folder)
         count = pq.read_metadata(folder / "ours.parquet").num_rows
         name = f"Files and label images to a table, {count:,} cells"
         if not importlib.util.find_spec("nyxus"):

@@ -25,8 +25,7 @@ from distributed import Client
 from moto.server import ThreadedMotoServer
 
 import texstore as tx
-from benchmarks.jobs import write_images
-from benchmarks.measure import Row, seconds
+from benchmarks.measure import Row, seconds, write_images
 from tests.servers import DUMMY_CREDENTIALS, free_port, new_bucket, running
 from texstore.descriptors import DEFAULT_SPECS
 from texstore.storage import root, segments

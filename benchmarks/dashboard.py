@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import texstore as tx
-from benchmarks.measure import Row, real_tiles
+from benchmarks.measure import RUNS, Row, real_tiles
 from tests.dashboard.browsing import CHROMIUM, chromium, served, watched_page
 from tests.servers import wait_until
 
@@ -60,7 +60,8 @@ def compare(few: Path, many: Path) -> Iterator[Row]:
 
     with chromium() as browser:
         for view in VIEWS:
-            quick, slow = (first_visit_seconds(browser, location, view) for location in (few, many))
+            runs = [[first_visit_seconds(browser, store, view) for store in (few, many)] for _ in range(RUNS)]
+            quick, slow = np.median(runs, axis=0)
             name, detail = f"{view} view, {MANY:,} tiles", f"{slow:.2f} s against {quick:.2f} s"
             yield Row(name, slow / quick, f"× its time on {FEW:,}", at_most=3, detail=detail)
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 import texstore as tx
-from benchmarks.measure import Row, photographs, real_tiles, seconds
+from benchmarks.measure import RUNS, Row, photographs, real_tiles, seconds
 from texstore.evaluate import MODELS, evaluate
 from texstore.evaluate.models import estimators
 from texstore.scales import Parts
@@ -73,9 +73,9 @@ def race(features, model: str, at_least: float) -> Row:
         estimator, matrix = peer(model, features[SPEC].values)
         return cross_val_score(estimator, matrix, scores["truth"].values, cv=folds, n_jobs=2)
 
-    our_time = seconds(ours, 2)
+    our_time = seconds(ours, RUNS)
     accuracy = theirs().mean()
-    their_time = seconds(theirs)
+    their_time = seconds(theirs, RUNS)
     detail = (
         f"{our_time:.2f} s, {scores['accuracy'].item():.1%}; scikit-learn {their_time:.2f} s, {accuracy:.1%}"
     )
@@ -110,7 +110,9 @@ def many_classes(folder: Path, classes: int = 5000) -> Row:
     labels = [f"crop{number}" for number in range(classes)]
     crops = tx.open(folder / "store").ingest("crops", real_tiles(classes, 64), labels=labels, tile=32)
     features = crops.features(SPEC)
-    lda, default = (seconds(partial(evaluate, features, model=model, folds=4)) for model in ("lda", None))
+    lda, default = (
+        seconds(partial(evaluate, features, model=model, folds=4), RUNS) for model in ("lda", None)
+    )
     name = f"The default model, {classes:,} classes of 4 tiles"
     return Row(name, default / lda, "× `lda`'s time", at_most=10, detail=f"{default:.1f} s and {lda:.1f} s")
 

@@ -12,10 +12,10 @@ from unittest.mock import patch
 from PIL import Image
 
 import texstore as tx
-from benchmarks.measure import Row, real_tiles, seconds
+from benchmarks.measure import RUNS, Row, real_tiles, seconds
 from tests.servers import DUMMY_CREDENTIALS, Proxy, free_port, new_bucket, running_minio, upload
 
-FILES, DELAY, RUNS, SPEC = 400, 0.03, 3, "lbp"
+FILES, DELAY, SPEC = 400, 0.03, "lbp"
 
 
 @contextmanager

@@ -1,11 +1,14 @@
-"""Whole jobs: ingest, extraction, the cache, planning, memory and start-up."""
+"""Jobs of the store: ingest, extraction, the cache, planning and memory."""
 
+import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import textwrap
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import dask.array as da
@@ -13,7 +16,18 @@ import numpy as np
 from PIL import Image
 
 import texstore as tx
-from benchmarks.measure import Row, peak_megabytes, real_tiles, seconds, yardstick
+from benchmarks.measure import (
+    CORES,
+    RUNS,
+    Row,
+    first_run_seconds,
+    fresh_path,
+    peak_megabytes,
+    real_tiles,
+    seconds,
+    write_images,
+    yardstick,
+)
 from texstore import cluster
 from texstore.storage import log, root
 from texstore.storage.documents import digest
@@ -21,27 +35,11 @@ from texstore.storage.layers import Layer, Totals
 from texstore.storage.rule import Rule
 from texstore.storage.segments import SEGMENT_BYTES
 
-CORES = cluster.worker_count()
-TEXSTORE = [sys.executable, "-m", "texstore"]
-
 
 def rows() -> Iterator[Row]:
-    for job in (start_up, extraction, decoding, whole_processes, many_files, many_sizes, growth, planning):
+    for job in (extraction, decoding, memory, many_files, many_sizes, growth, planning):
         with tempfile.TemporaryDirectory() as scratch:
             yield from job(Path(scratch))
-
-
-def write_images(folder: Path, count: int, size: int, suffix: str, first: int = 0) -> Path:
-    """Different crops of real textures, in folders of 1,000."""
-
-    def write(start: int) -> None:
-        (part := folder / f"{start:07d}").mkdir(parents=True)
-        for number, tile in enumerate(real_tiles(min(1000, first + count - start), size, seed=start)):
-            Image.fromarray(tile).save(part / f"{number:03d}.{suffix}", quality=90)
-
-    with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(write, range(first, first + count, 1000)))
-    return folder
 
 
 def lazy_tiles(count: int, size: int) -> da.Array:
@@ -53,59 +51,51 @@ def lazy_tiles(count: int, size: int) -> da.Array:
     return da.map_blocks(block, chunks=chunks, meta=np.empty((0, 0, 0), np.uint8))[:count]
 
 
-def command(*arguments: object) -> None:
-    subprocess.run([*map(str, arguments)], check=True, capture_output=True)
-
-
-def start_up(scratch: Path) -> Iterator[Row]:
-    dask = seconds(lambda: command(sys.executable, "-c", "import dask.array"), 5)
-    for name, arguments in {
-        "texstore --help": ["-m", "texstore", "--help"],
-        "import texstore": ["-c", "import texstore"],
-    }.items():
-        taken = seconds(lambda arguments=arguments: command(sys.executable, *arguments), 5)
-        yield Row(f"`{name}`", taken / dask, "× `import dask.array`", at_most=1, detail=f"{taken:.2f} s")
-
-
 def extraction(scratch: Path) -> Iterator[Row]:
+    """Each run is the first after an ingest, on a worker that has loaded its kernels."""
     pixels, times = 4 * 10**9, {}
-    dataset = tx.open(scratch / "s").ingest("large", lazy_tiles(pixels // 128**2, 128))
-    for workers in (1, 2):
-        with cluster.start_workers(workers):
-            runs = []
-            for _ in range(4):  # the first also loads the kernels
-                runs.append(seconds(lambda: dataset.extract("lzmhpp")))
-                dataset.remove_features("lzmhpp")
-            times[workers] = min(runs)
-    rate, name = pixels / times[1], "Extract `lzmhpp`, store to store, 4 Gpx"
-    yield Row(
-        f"{name}, one worker", rate / yardstick(), "× yardstick", 150, detail=f"{rate / 1e6:,.0f} Mpx/s"
-    )
-    yield Row(
-        f"{name}, two workers",
-        times[1] / times[2],
-        "× one",
-        1.8,
-        detail=f"{pixels / times[2] / 1e6:,.0f} Mpx/s",
-    )
+    cases = {"one worker": (1, False), "one worker, from the disk": (1, True), "two workers": (2, False)}
+    for case, (workers, from_disk) in cases.items():
+        runs = []
+        for _ in range(RUNS):
+            with fresh_path(scratch) as store:
+                dataset = tx.open(store).ingest("large", lazy_tiles(pixels // 128**2, 128))
+                if from_disk:
+                    evict(store)
+                with cluster.start_workers(workers):
+                    tx.open(store).ingest("small", real_tiles(64, seed=1)).extract("lzmhpp")
+                    runs.append(seconds(partial(dataset.extract, "lzmhpp")))
+        times[case] = statistics.median(runs)
+    name = "Extract `lzmhpp`, store to store, 4 Gpx"
+    details = {case: f"{pixels / taken / 1e6:,.0f} Mpx/s" for case, taken in times.items()}
+    for case, target in {"one worker": 150, "one worker, from the disk": 100}.items():
+        yield Row(
+            f"{name}, {case}", pixels / times[case] / yardstick(), "× yardstick", target, detail=details[case]
+        )
+    speed_up = times["one worker"] / times["two workers"]
+    yield Row(f"{name}, two workers", speed_up, "× one", 1.8, detail=details["two workers"])
+
+
+def evict(folder: Path) -> None:
+    """Take a folder's files out of the page cache."""
+    os.sync()
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def ingest(images: Path, store: Path, **options: object) -> tx.Dataset:
+    return tx.open(store).ingest("t", images, **options)
 
 
 def decoding(scratch: Path) -> Iterator[Row]:
     for suffix, count in (("png", 2000), ("jpg", 4000)):
         folder = write_images(scratch / suffix, count, 512, suffix)
-        stores = (scratch / f"{suffix}{number}.tex" for number in range(3))
-        bare = seconds(lambda folder=folder: decode_bare(folder), 3)
-        ours = seconds(
-            lambda folder=folder, stores=stores: tx.open(next(stores)).ingest("t", folder, tile=128), 3
-        )
+        bare = seconds(partial(decode_bare, folder), RUNS)
+        ours = first_run_seconds(partial(ingest, folder, tile=128), scratch)
         detail = f"{count * 512**2 / ours / 1e6:,.0f} Mpx/s on {CORES} cores"
-        yield Row(
-            f"Ingest 512 px {suffix.upper()} files",
-            bare / ours,
-            "× bare Pillow decoding",
-            0.75,
-            detail=detail,
-        )
+        name = f"Ingest 512 px {suffix.upper()} files"
+        yield Row(name, bare / ours, "× bare Pillow decoding", 0.75, detail=detail)
 
 
 def decode_bare(folder: Path) -> None:
@@ -115,30 +105,8 @@ def decode_bare(folder: Path) -> None:
         list(pool.map(lambda share: sum(np.asarray(Image.open(path)).size for path in share), shares))
 
 
-PEER = """
-    import sys, joblib, numpy as np, pathlib
-    from PIL import Image
-    from skimage.feature import local_binary_pattern
-    def lbp(path):
-        codes = local_binary_pattern(np.asarray(Image.open(path)), 8, 1)
-        return np.bincount(codes.astype(int).ravel(), minlength=256)
-    files = sorted(pathlib.Path(sys.argv[1]).glob("*/*"))
-    np.save(sys.argv[2], joblib.Parallel(n_jobs=-1)(joblib.delayed(lbp)(path) for path in files))
-"""
-
-
-def whole_processes(scratch: Path) -> Iterator[Row]:
-    images = write_images(scratch / "images", 3 * 10**9 // 512**2, 512, "jpg")
-    tx.describe(real_tiles(1), "circular_lbp")
-    ours = seconds(lambda: command(*TEXSTORE, "ingest", scratch / "s", "t", images, "-d", "circular_lbp"))
-    peer = seconds(lambda: command(sys.executable, "-c", textwrap.dedent(PEER), images, scratch / "out.npy"))
-    name = "`texstore ingest -d circular_lbp`, one process, 3 Gpx of JPEG"
-    yield Row(name, peer / ours, "× joblib and scikit-image", 12, detail=f"{ours:.1f} s against {peer:.0f} s")
-    yield from memory(scratch, images)
-
-
-def memory(scratch: Path, images: Path) -> Iterator[Row]:
-    write_images(images, 10**9 // 512**2, 512, "jpg", first=100_000)
+def memory(scratch: Path) -> Iterator[Row]:
+    images = write_images(scratch / "images", 4 * 10**9 // 512**2, 512, "jpg")
     peaks = []
     for number, sources in enumerate([sorted(images.glob("*/*"))[: 4 * 10**8 // 512**2], [images]]):
         with cluster.start_workers(2) as client:
@@ -158,10 +126,7 @@ def many_files(scratch: Path) -> Iterator[Row]:
     times = []
     for count in (10_000, 100_000):
         folder = write_images(scratch / str(count), count, 64, "png")
-        stores = (scratch / f"{count}-{number}.tex" for number in range(2))
-        times.append(
-            seconds(lambda folder=folder, stores=stores: tx.open(next(stores)).ingest("t", folder), 2)
-        )
+        times.append(first_run_seconds(partial(ingest, folder), scratch))
     detail = f"{times[1]:.1f} s and {times[0]:.2f} s"
     yield Row("Ingest 100,000 files of 64 px", times[1] / times[0], "× 10,000", at_most=12, detail=detail)
 
@@ -173,9 +138,8 @@ def many_sizes(scratch: Path) -> Iterator[Row]:
         (scratch / name).mkdir()
         for number, (tile, (height, width)) in enumerate(zip(real_tiles(5000, 250), shapes, strict=True)):
             Image.fromarray(tile[:height, :width]).save(scratch / name / f"{number}.png", compress_level=1)
-        stores = (scratch / f"{name}{number}.tex" for number in range(2))
-        times[name] = seconds(
-            lambda n=name, s=stores: tx.open(next(s)).ingest("t", scratch / n).extract("lzmhpp"), 2
+        times[name] = first_run_seconds(
+            lambda store, images=scratch / name: ingest(images, store).extract("lzmhpp"), scratch
         )
     detail = f"{times['many']:.2f} s and {times['one']:.2f} s"
     yield Row(
@@ -189,25 +153,28 @@ def many_sizes(scratch: Path) -> Iterator[Row]:
 
 def growth(scratch: Path) -> Iterator[Row]:
     """A million tiles of 32 px, from files of 512 px."""
-    count, store = 10**6 // 256, tx.open(scratch / "s")
+    count = 10**6 // 256
     images = write_images(scratch / "images", count, 512, "png")
-    ingest = seconds(lambda: store.ingest("t", images, tile=32))
-    compute = seconds(lambda: store["t"].features("lzmhpp"))
-    cached = seconds(lambda: store["t"].features("lzmhpp"), 3)
-    name = "`features()` when all is cached, 1,000,000 tiles"
-    yield Row(
-        name, cached / compute, "× computing", at_most=0.1, detail=f"{cached:.3f} s and {compute:.1f} s"
-    )
-    write_images(images, count // 100, 512, "png", first=100_000)
-    again = seconds(lambda: store.ingest("t", images).extract("lzmhpp"))
-    detail = f"{again:.2f} s and {ingest + compute:.1f} s"
-    yield Row(
-        "Add 1% more images, ingest and extract",
-        again / (ingest + compute),
-        "× first",
-        at_most=0.1,
-        detail=detail,
-    )
+    more = write_images(scratch / "more", count // 100, 512, "png", first=100_000)
+
+    def timed(store: tx.Store) -> list[float]:
+        return [
+            seconds(lambda: store.ingest("t", images, tile=32)),
+            seconds(lambda: store["t"].features("lzmhpp")),
+            seconds(lambda: store["t"].features("lzmhpp")),
+            seconds(lambda: store.ingest("t", images, more).extract("lzmhpp")),
+        ]
+
+    runs = []
+    for _ in range(RUNS):
+        with fresh_path(scratch) as store:
+            runs.append(timed(tx.open(store)))
+    ingesting, computing, cached, adding = np.median(runs, axis=0)
+    name, detail = "`features()` when all is cached, 1,000,000 tiles", f"{cached:.3f} s and {computing:.1f} s"
+    yield Row(name, cached / computing, "× computing", at_most=0.1, detail=detail)
+    first = ingesting + computing
+    name, detail = "Add 1% more images, ingest and extract", f"{adding:.2f} s and {first:.1f} s"
+    yield Row(name, adding / first, "× first", at_most=0.1, detail=detail)
 
 
 PLAN = """

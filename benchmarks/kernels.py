@@ -54,9 +54,9 @@ print(spent, sum(each.cache_hits.total() for each in used), sum(each.cache_misse
 
 
 def rate(work: Callable[[], object], pixels: int) -> float:
-    """Pixels a second of CPU time, the best of about a quarter second's runs after one to warm up."""
+    """Pixels a second of CPU time, the median of about a quarter second's runs after one to warm up."""
     first = seconds(work, 1, time.process_time)
-    return pixels / seconds(work, min(max(int(0.25 / first), 2), 20), time.process_time)
+    return pixels / seconds(work, min(max(int(0.25 / first), 3), 21), time.process_time)
 
 
 @cache

@@ -19,7 +19,7 @@ from PIL import Image
 
 import texstore as tx
 from benchmarks.maps import scene_of
-from benchmarks.measure import Row, peak_megabytes, photographs, real_tiles, seconds
+from benchmarks.measure import RUNS, Row, peak_megabytes, photographs, real_tiles, seconds
 
 SCALE = float(os.environ.get("TEXSTORE_BENCH_SCALE", "1"))
 SPEC, SIDE = "mrelbp+letrist+colour", 128
@@ -53,12 +53,13 @@ def frame_row(name: str, model: "tx.Model") -> Row:
     return Row(name, ours / describing, "× `tx.describe`", at_most=1.2, detail=detail)
 
 
-def folder_row(model: "tx.Model", store: tx.Store, folder: Path) -> Row:
+def folder_row(model: "tx.Model", folder: Path) -> Row:
     folder.mkdir()
     for number, tile in enumerate(real_tiles(count := int(20_000 * SCALE), SIDE, seed=1)):
         Image.fromarray(tile).save(folder / f"{number:06}.jpg", quality=90)
-    direct = seconds(lambda: model.predict(folder), 1, time.process_time)
-    stored = seconds(lambda: model.predict(store.ingest("new", folder)), 1, time.process_time)
+    stores = (tx.open(f"{folder}{run}.tex") for run in range(RUNS))
+    direct = seconds(lambda: model.predict(folder), RUNS, time.process_time)
+    stored = seconds(lambda: model.predict(next(stores).ingest("new", folder)), RUNS, time.process_time)
     detail = f"{count / direct:,.0f} files a CPU second, `lbp`"
     return Row(
         f"`model.predict` of {count:,} JPEG files", direct / stored, "× ingesting first", detail=detail
@@ -88,5 +89,5 @@ def rows() -> Iterator[Row]:
         yield frame_row("`model.predict` of one 1,024 px frame, warm", trained(store, "whole", SPEC, None))
         yield frame_row(f"The same, in 64 tiles of {SIDE} px", trained(store, "cut", SPEC, SIDE))
         quick = trained(store, "grey", "lbp", SIDE, is_rgb=False)
-        yield folder_row(quick, store, scratch / "images")
+        yield folder_row(quick, scratch / "images")
         yield scene_row(quick, scratch)

@@ -1,8 +1,6 @@
 """`deep`, from store to store, against a plain timm loop over the same tiles in memory. It needs torch."""
 
-import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +11,7 @@ import torch
 from PIL import Image
 
 import texstore as tx
-from benchmarks.measure import Row, real_tiles, seconds
+from benchmarks.measure import RUNS, Row, real_tiles, seconds
 
 # For each model: how many tiles are timed, and what a script needs for the same depths at 224 px.
 MODELS = {
@@ -23,13 +21,13 @@ MODELS = {
 TARGETS = {"float32": 1, "bfloat16": 2}
 
 
-def rows(share: float = 1, clock: Callable[[], float] = time.perf_counter) -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     for model, (count, options) in MODELS.items():
-        tiles = real_tiles(round(count * share), 200)
+        tiles = real_tiles(count, 200)
         loop = plain_loop(model, options)
-        plain = median_seconds(partial(loop, tiles), clock)
+        plain = seconds(partial(loop, tiles), RUNS)
         for precision, target in TARGETS.items():
-            taken = extraction_seconds(tiles, f"deep(model={model}, precision={precision})", clock)
+            taken = extraction_seconds(tiles, f"deep(model={model}, precision={precision})")
             detail = f"{len(tiles) / taken:.1f} against {len(tiles) / plain:.1f} tiles/s"
             name = f"`deep`, store to store: `{model}` in {precision}"
             yield Row(name, plain / taken, "× a timm loop in float32", target, detail=detail)
@@ -53,13 +51,9 @@ def plain_loop(model: str, options: dict) -> Callable[[np.ndarray], list]:
     return loop
 
 
-def extraction_seconds(tiles: np.ndarray, spec: str, clock: Callable[[], float]) -> float:
+def extraction_seconds(tiles: np.ndarray, spec: str) -> float:
     """With the network loaded, on this machine's cores."""
     tx.describe(tiles[0], spec)
     with tempfile.TemporaryDirectory() as scratch:
-        fresh = [tx.open(Path(scratch, f"{run}.tex")).ingest("tiles", tiles) for run in range(3)]
-        return median_seconds(lambda: fresh.pop().extract(spec), clock)
-
-
-def median_seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
-    return statistics.median(seconds(work, clock=clock) for _ in range(3))
+        fresh = [tx.open(Path(scratch, f"{run}.tex")).ingest("tiles", tiles) for run in range(RUNS)]
+        return seconds(lambda: fresh.pop().extract(spec), RUNS)

@@ -1,9 +1,8 @@
 """The IBSI families beside nyxus, at 32 levels, on one thread and in CPU time."""
 
 import importlib.util
-import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -36,22 +35,18 @@ def for_nyxus(tiles: Tiles) -> tuple[np.ndarray, np.ndarray]:
     return tiles.pixels[:, 0][used].astype(np.uint32), labels[used].astype(np.uint32)
 
 
-def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    return statistics.median(seconds(work, clock=time.process_time) for _ in range(repeats))
-
-
 def nyxus_seconds(groups: list[str], tiles: Tiles) -> float:
     from nyxus import Nyxus
 
     peer = Nyxus([f"*ALL_{group}*" for group in groups], coarse_gray_depth=32, n_feature_calc_threads=1)
     images = for_nyxus(tiles)
-    return median_seconds(lambda: peer.featurize(*images), 3)
+    return seconds(lambda: peer.featurize(*images), 3, time.process_time)
 
 
 def beside_nyxus(spec: str, groups: list[str], subject: str, tiles: Tiles, target: float) -> Row:
     name, parts, each = f"`{spec}` on {subject}", parse(spec), 1e6 / len(tiles.pixels)
     describe_tiles(parts, tiles)  # loads the kernels
-    ours = each * median_seconds(lambda: describe_tiles(parts, tiles), 7)
+    ours = each * seconds(lambda: describe_tiles(parts, tiles), 7, time.process_time)
     if not importlib.util.find_spec("nyxus"):
         return Row(name, ours, "µs each", detail="nyxus is not installed")
     theirs = each * nyxus_seconds(groups, tiles)
