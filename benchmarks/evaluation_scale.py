@@ -12,11 +12,10 @@ import psutil
 from distributed import Client, LocalCluster
 
 from benchmarks.evaluation import SPEC, STRIPS, strips_dataset
-from benchmarks.measure import Row
+from benchmarks.measure import CLUSTER, Row
 from texstore.evaluate import evaluate
 
 TILES = 2_000_000
-CLUSTER = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 @contextmanager

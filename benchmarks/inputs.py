@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import skimage.data
 import tifffile
+from distributed import Client
 from PIL import Image
 
 import texstore as tx
-from benchmarks.measure import Row, peak_megabytes, real_tiles, seconds
+from benchmarks.measure import CLUSTER, Row, peak_megabytes, real_tiles, seconds
 from texstore import inputs
 
 
@@ -49,15 +50,11 @@ def labelling_seconds(folder: Path, count: int) -> float:
 
 
 def gigapixel_row(folder: Path, side: int = 40_000) -> Row:
-    from distributed import Client
-
     tiles = islice(cycle(real_tiles(101, 512)), (-(-side // 512)) ** 2)
     tifffile.imwrite(
         folder / "scene.tif", tiles, shape=(side, side), dtype="u1", tile=(512, 512), bigtiff=True
     )
-    with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as client:
+    with Client(**CLUSTER) as client:
         start = time.perf_counter()
         dataset = tx.open(folder / "store.tex").ingest("scene", folder / "scene.tif", tile=256)
         described = dataset.extract("lzmhpp", "glcm").computed // 2

@@ -23,6 +23,7 @@ from texstore import cluster
 CORES = cluster.worker_count()
 TEXSTORE = [sys.executable, "-m", "texstore"]
 RUNS = 3  # of which a figure is the median
+CLUSTER = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 @dataclass(frozen=True)

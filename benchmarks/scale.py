@@ -15,11 +15,10 @@ from tempfile import TemporaryDirectory
 from distributed import Client, LocalCluster
 
 import texstore as tx
-from benchmarks.measure import Row, peak_megabytes
+from benchmarks.measure import CLUSTER, Row, peak_megabytes
 
 FILES = int(os.environ.get("TEXSTORE_BENCH_FILES", "2000000"))
 CLASSES, SIDE = 10, 8
-CLUSTER = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def write_class(images: Path, label: int) -> None:

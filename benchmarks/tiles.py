@@ -15,8 +15,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import texstore as tx
-from benchmarks.evaluation_scale import CLUSTER
-from benchmarks.measure import Row, peak_megabytes
+from benchmarks.measure import CLUSTER, Row, peak_megabytes
 
 TILES = int(os.environ.get("TEXSTORE_BENCH_TILES", "20000000"))
 SPEC = "lbp(mapping=riu2)"
