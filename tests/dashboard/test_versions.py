@@ -9,7 +9,7 @@ from tests.dashboard.pages import soup
 from texstore.dashboards.address import Address
 from texstore.dashboards.app import Dashboard
 from texstore.dashboards.cards import Html
-from texstore.ingest.choices import position_in
+from texstore.ingest.edits.choices import position_in
 
 
 def shown(app):

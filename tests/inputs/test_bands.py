@@ -286,7 +286,7 @@ def test_bands_on_s3(store, folder, s3_url):
 
 def test_a_listing_that_spills_keeps_each_images_bands_together(store, folder, monkeypatch):
     monkeypatch.setattr("texstore.inputs.spills.MOST_HELD", 2)
-    monkeypatch.setattr("texstore.ingest.listing.BATCH_FILES", 1)
+    monkeypatch.setattr("texstore.ingest.files.listing.BATCH_FILES", 1)
     pixels = fields(folder)
     np.testing.assert_array_equal(store.ingest("d", folder, bands=PATTERN).tiles(), pixels)
 

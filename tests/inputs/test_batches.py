@@ -13,8 +13,8 @@ from tests.memory import peak_bytes
 from tests.servers import upload
 from texstore import shelf
 from texstore.errors import InputError, TexstoreError, TexstoreWarning, UsageError
-from texstore.ingest import listing
 from texstore.ingest.attempt import Intake
+from texstore.ingest.files import listing
 from texstore.ingest.options import Options
 from texstore.ingest.value_range import runs_of
 from texstore.inputs import Found, discover, folders, label_images, sources, spills

@@ -12,7 +12,7 @@ from tests.servers import upload
 from tests.store.helpers import polygons
 from texstore.errors import InputError, UsageError
 from texstore.evaluate import prediction_table
-from texstore.ingest import listing
+from texstore.ingest.files import listing
 from texstore.storage import segments
 
 slow = pytest.mark.slow

@@ -16,7 +16,7 @@ from distributed import Worker
 
 import texstore as tx
 from texstore import extract
-from texstore.ingest import tasks
+from texstore.ingest.files import decoding
 from texstore.storage import root, segments
 from texstore.storage.documents import digest
 from texstore.storage.leases import BusyError
@@ -64,7 +64,7 @@ def keep_journal(journal):
 
         return noted
 
-    tasks.store_segment, extract.Segment = noting(tasks.store_segment), noting(extract.Segment)
+    decoding.store_segment, extract.Segment = noting(decoding.store_segment), noting(extract.Segment)
 
 
 def tasks_begun(journal):

@@ -10,8 +10,9 @@ from PIL import Image
 from tests.store.helpers import coordinates, damage, polygons, save
 from texstore import inputs
 from texstore.errors import InputError, TexstoreWarning, UsageError
-from texstore.ingest import job, lots
-from texstore.ingest.finding import found_runs
+from texstore.ingest import job
+from texstore.ingest.cutting.finding import found_runs
+from texstore.ingest.files import lots
 from texstore.storage.table import read_pieces
 
 SPEC = "intensity"

@@ -13,7 +13,8 @@ from PIL import Image
 
 import texstore as tx
 from tests.store.helpers import by_source, keys
-from texstore.ingest import lots, value_range
+from texstore.ingest import value_range
+from texstore.ingest.files import lots
 from texstore.report.browser import TileBrowser
 from texstore.report.markup import breakable
 from texstore.report.profiles import tile_details

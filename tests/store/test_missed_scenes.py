@@ -5,7 +5,7 @@ from PIL import Image
 
 from tests.store.helpers import polygons, save
 from texstore.errors import InputError
-from texstore.ingest import listing
+from texstore.ingest.files import listing
 
 NEAR, FAR, OFF = (((left, 4, left + 8, 12), {"class": "wood"}) for left in (4, 24, 400))
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.store.helpers import coordinates, damage, polygons
-from texstore.ingest import listing, lots
+from texstore.ingest.files import listing, lots
 from texstore.storage import spill
 
 PATHS = [f"{folder}/{name}" for folder in ("ok", "ill") for name in "abc"]

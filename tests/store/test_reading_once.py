@@ -12,7 +12,7 @@ import texstore as tx
 from tests.servers import upload, wait_until
 from tests.store.helpers import by_source, described, keys, save
 from texstore import cluster
-from texstore.ingest import lots
+from texstore.ingest.files import lots
 from texstore.ingest.job import ingest
 from texstore.ingest.options import Options
 from texstore.inputs import folders

@@ -16,7 +16,9 @@ from tests.store.helpers import coordinates, damage, polygons, save
 from texstore import inputs
 from texstore.errors import InputError, UsageError
 from texstore.evaluate import prediction_table
-from texstore.ingest import cuts, job, lots
+from texstore.ingest import job
+from texstore.ingest.cutting import cuts
+from texstore.ingest.files import lots
 
 SPEC = "intensity"
 

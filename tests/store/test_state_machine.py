@@ -24,7 +24,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from PIL import Image
 
 import texstore as tx
-from texstore.ingest import listing
+from texstore.ingest.files import listing
 from texstore.storage import spill
 
 pytestmark = pytest.mark.usefixtures("small_segments")

@@ -15,7 +15,7 @@ from texstore.dashboards.address import Address
 from texstore.dashboards.edits import Edits
 from texstore.dataset import Dataset
 from texstore.errors import TexstoreError, UsageError
-from texstore.ingest.choices import position_in
+from texstore.ingest.edits.choices import position_in
 from texstore.report import TileBrowser
 from texstore.report.browser import DatasetLike, require_scored
 from texstore.store import Store

@@ -12,17 +12,18 @@ import pandas as pd
 from texstore import inputs
 from texstore.descriptors.ranges import BYTE_RANGE, ValueRange, band_ranges, is_per_band
 from texstore.errors import DamageError, InputError, StoreError, UsageError
-from texstore.ingest import tables, unions
-from texstore.ingest.arrays import ingest_arrays, with_own_channels
+from texstore.ingest import tables
+from texstore.ingest.arrays.storing import ingest_arrays, with_own_channels
 from texstore.ingest.attempt import Arrivals, Attempt
-from texstore.ingest.changes import Changes
-from texstore.ingest.files import ingest_files
-from texstore.ingest.listing import list_files
-from texstore.ingest.merge import merges
+from texstore.ingest.cutting.plan import require_one_kind
+from texstore.ingest.files.listing import list_files
+from texstore.ingest.files.storing import ingest_files
+from texstore.ingest.merging.changes import Changes
+from texstore.ingest.merging.merge import merges
 from texstore.ingest.options import Options, require_same_rule
-from texstore.ingest.plan import require_one_kind
 from texstore.ingest.summary import BadFilesError, Summary, left_out_note
-from texstore.ingest.unfollowed import unfollowed_notes
+from texstore.ingest.unions import joining
+from texstore.ingest.unions.unfollowed import unfollowed_notes
 from texstore.ingest.value_range import SAMPLED, given_range, range_notes, runs_of, settle_range
 from texstore.inputs.images import Band
 from texstore.storage import log, pieces, receipts, resolutions, root
@@ -70,7 +71,7 @@ def ingest(objects: Objects, name: str, sources: Sequence[Any], options: Options
         while True:
             version = log.newest(objects, name)
             if datasets:
-                options = unions.options_for(objects, version, datasets, given)
+                options = joining.options_for(objects, version, datasets, given)
             elif not version.exists and all(map(inputs.is_array, sources)):
                 options = with_own_channels(options, sources)
             attempt = Attempt(
@@ -96,7 +97,7 @@ def _store_pixels(
 ) -> Iterator[Arrivals]:
     if datasets:
         attempt.leases.enter_context(root.writing(attempt.objects))  # or `gc` could take what they have
-        yield Arrivals(unions.ingest_datasets(datasets, attempt.table, attempt.options.exact))
+        yield Arrivals(joining.ingest_datasets(datasets, attempt.table, attempt.options.exact))
     elif all(isinstance(source, str | os.PathLike) for source in sources):
         yield from map(partial(ingest_files, attempt), list_files(attempt.intake, sources))
     elif all(map(inputs.is_array, sources)):
@@ -225,7 +226,7 @@ def _with_pixels(
         value_range = given_range(options.value_range, spectrum)
     elif stored.datasets:
         own = [] if is_first or options.exact else [version]
-        value_range = unions.joint_range([*own, *stored.datasets], notes, per_band or options.exact)
+        value_range = joining.joint_range([*own, *stored.datasets], notes, per_band or options.exact)
     elif options.afresh and (len(fresh) or changes.tiles_lost):
         batches = (arrived.assign(source="").sort_values(["segment", "start"]) for arrived in stored.batches)
         every = pd.concat(_as_needed(attempt, arrived) for arrived in batches)

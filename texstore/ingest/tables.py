@@ -6,6 +6,7 @@ own table, which `texstore.storage.pieces` declares. Arrays have pages and plann
 """
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
@@ -15,6 +16,7 @@ import pandas as pd
 from texstore.inputs import Page
 from texstore.inputs.resolutions import page_resolution
 from texstore.storage import pieces
+from texstore.storage.documents import digest
 from texstore.storage.pieces import LABEL_PREFIX
 
 STATED_PREFIX = "stated:"
@@ -78,6 +80,11 @@ STORED = _PAGE | _BYTES | _GRID | pieces.STORED
 ARRIVALS = STORED | _ORIGIN
 # Only where outlines decide the tiles: a page has its `Cuts`, and a piece says which crop of it serves it.
 _OUTLINED = {"cuts", "crop", *pieces.OUTLINED}
+
+
+def place_of(location: str) -> str:
+    """What a store keeps of a file's absolute path."""
+    return digest(os.fsencode(location))
 
 
 def built(columns: Columns, **cells: Any) -> pd.DataFrame:

@@ -13,11 +13,13 @@ import xarray as xr
 
 from texstore import cluster, inputs
 from texstore.errors import InputError, UsageError
-from texstore.ingest import Options, array_regions, plan, tables
-from texstore.ingest.array_crops import Crop, crop_of, pictures_of
-from texstore.ingest.arrays import masks_and_regions, pages_of, require_readable, slices_of
+from texstore.ingest import Options, tables
+from texstore.ingest.arrays.crops import Crop, crop_of, pictures_of
+from texstore.ingest.arrays.regions import WholeImages, cuts_of, images_of, region_pictures
+from texstore.ingest.arrays.storing import masks_and_regions, pages_of, require_readable, slices_of
 from texstore.ingest.attempt import Intake
-from texstore.ingest.outlining import notes_of
+from texstore.ingest.cutting import plan
+from texstore.ingest.files.outlining import notes_of
 from texstore.inputs import History, Page, Reading, Stack
 from texstore.inputs.array_pages import stated_pages
 from texstore.models.labeller import Labeller
@@ -162,19 +164,19 @@ def _label_crops(labeller: Labeller, rule: Rule, pieces: list[Piece], crops: lis
 def _label_regions(labeller: Labeller, intake: Intake, stacks: Sequence[Stack]) -> list[Labelled]:
     rule = intake.rule
     pages = pages_of(stacks, Reading.of(rule))
-    pages["cuts"] = array_regions.cuts_of(pages, stacks, rule)
+    pages["cuts"] = cuts_of(pages, stacks, rule)
     intake.notes.extend(notes_of(pages["cuts"].tolist(), rule))
     label = partial(dask.delayed(_label_objects), _opaque(labeller), _opaque(rule))
     return _computed([
-        label(_opaque(task), array_regions.images_of(pd.concat(task), stacks))
+        label(_opaque(task), images_of(pd.concat(task), stacks))
         for task in plan_tasks(_usable(pages, rule, intake.notes), rule)
     ])  # fmt: skip
 
 
 def _label_objects(
-    labeller: Labeller, rule: Rule, batches: list[pd.DataFrame], images: array_regions.Images
+    labeller: Labeller, rule: Rule, batches: list[pd.DataFrame], images: WholeImages
 ) -> list[Labelled]:
-    pictures = array_regions.region_pictures(pd.concat(batches), images, rule)
+    pictures = region_pictures(pd.concat(batches), images, rule)
     return [
         labelled
         for batch in batches

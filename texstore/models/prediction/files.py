@@ -15,13 +15,14 @@ import xarray as xr
 
 from texstore import cluster
 from texstore.errors import InputError, counted
-from texstore.ingest import plan
 from texstore.ingest.attempt import Intake
-from texstore.ingest.files import missing_masks, require_visible
-from texstore.ingest.identity import new_names
-from texstore.ingest.listing import list_files
-from texstore.ingest.outlining import Outlining, missing_outlines, notes_of
-from texstore.ingest.tasks import Errors, Reader, SourceFile, Surveyed, changed_since, survey_files
+from texstore.ingest.cutting import plan
+from texstore.ingest.files.decoding import Reader
+from texstore.ingest.files.listing import list_files
+from texstore.ingest.files.outlining import Outlining, missing_outlines, notes_of
+from texstore.ingest.files.storing import missing_masks, require_visible
+from texstore.ingest.files.survey import Errors, SourceFile, Surveyed, changed_since, survey_files
+from texstore.ingest.merging.identity import new_names
 from texstore.models.labeller import Labeller
 from texstore.models.prediction.pieces import Labelled, label_pieces, pieces_of, plan_tasks
 from texstore.models.prediction.result import Images, image_keys, in_given_order, prediction_of

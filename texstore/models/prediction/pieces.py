@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from texstore.ingest import plan
-from texstore.ingest.tasks import Filling
+from texstore.ingest.cutting import plan
+from texstore.ingest.cutting.filling import Filling
 from texstore.ingest.value_range import count_strays
 from texstore.inputs import Picture
 from texstore.models.labeller import Labeller, Verdicts

@@ -1,0 +1,1 @@
+"""Dividing images into pieces and segments, and finding those that the store has."""

@@ -1,0 +1,1 @@
+"""Relabelling, dropping and undoing, which change only the table."""

@@ -1,0 +1,1 @@
+"""Files as sources: listing, surveying and decoding them."""
