@@ -31,9 +31,10 @@ from benchmarks.measure import (
 from texstore import cluster
 from texstore.storage import log, root
 from texstore.storage.documents import digest
-from texstore.storage.layers import Layer, Totals
+from texstore.storage.layers import Layer
 from texstore.storage.rule import Rule
 from texstore.storage.segments import SEGMENT_BYTES
+from texstore.storage.totals import Totals
 
 
 def rows() -> Iterator[Row]:

@@ -11,7 +11,7 @@ import texstore as tx
 from texstore.evaluate import evaluate, samples
 from texstore.evaluate.splits import folds
 from texstore.storage import layers, segments, table
-from texstore.views import TileIndex, contradictions, contradictions_in, selection
+from texstore.views import TileIndex, contradictions, contradictions_in, grids
 from texstore.views.spans import Spans
 
 SPEC = "lbp(mapping=riu2)"
@@ -47,7 +47,7 @@ def location(tmp_path_factory):
 def in_tiny_spans(monkeypatch, location):
     monkeypatch.setattr(table, "_SPAN_ROWS", 5)
     monkeypatch.setattr(samples, "_PORTION", 16)
-    monkeypatch.setattr(selection, "_CROPPED_TILES", 5)
+    monkeypatch.setattr(grids, "_CROPPED_TILES", 5)
     dataset = tx.open(location)["all"]
     first, *others = map(table.Table(dataset._version).read, table.Table(dataset._version).spans())
     assert len(others) > 3

@@ -21,7 +21,7 @@ from texstore.inputs import Found, discover, folders, label_images, sources, spi
 from texstore.inputs.labels import paths as table_paths
 from texstore.inputs.labels import tables
 from texstore.storage import layers, spill
-from texstore.storage.log import Facts
+from texstore.storage.facts import Facts
 from texstore.storage.rule import Rule
 
 FOLDERS = ["", "oak/", "oak/old/", "train/oak/", "test/elm/", "ground_truth/elm/", ".hidden/", "z.zarr/"]

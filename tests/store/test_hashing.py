@@ -20,8 +20,9 @@ from texstore import cluster
 from texstore.ingest import BadFilesError
 from texstore.inputs import folders, reader
 from texstore.storage import log, pieces
+from texstore.storage.draft import put_files
 from texstore.storage.folder import Folder
-from texstore.storage.table import Table, read_pieces
+from texstore.storage.table import read_pieces
 
 
 def between_hashing_and_decoding(change):
@@ -91,7 +92,7 @@ def misfile(store, name, source, as_source):
     version = log.newest(store._objects, name)
     table = read_pieces(version).set_index("source", drop=False).rename_axis(None)
     put = table.loc[[source]].assign(**table.loc[as_source, [*pieces.STORED]])
-    Table(version).change(put.astype(pieces.COLUMNS), [], "ingest", version.facts)
+    put_files(version, put.astype(pieces.COLUMNS), "ingest", version.facts)
 
 
 def test_rereading_mends_every_data_set_and_keeps_labels_and_features(store, textures, cli):

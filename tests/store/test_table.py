@@ -12,6 +12,7 @@ from texstore.descriptors import Tiles
 from texstore.storage import groups, holders, layers, log, pieces, root, table
 from texstore.storage.chunks import Variable
 from texstore.storage.documents import BLANK_SEAL, digest, seal
+from texstore.storage.draft import Draft
 from texstore.storage.folder import Folder
 from texstore.storage.segments import write_segment
 from texstore.storage.table import Table
@@ -50,7 +51,9 @@ def rows(sources, orders, stored, label="a", edition=0, page=0):
 def change(objects, put, drop=()):
     with root.writing(objects):
         version = log.newest(objects, "t")
-        return Table(version).change(put, drop, "ingest", version.facts)
+        draft = Draft(Table(version))
+        draft.change(draft.base.files_with(source=[*drop, *put["source"].unique()]), put)
+        return draft.publish("ingest", version.facts)
 
 
 @pytest.mark.usefixtures("tiny_parts")

@@ -13,7 +13,7 @@ from texstore.inputs import Page, channels_in_words
 from texstore.inputs.resolutions import page_resolution
 from texstore.storage import resolutions
 from texstore.storage.band_names import Names, distinct, joint_names
-from texstore.storage.log import Facts
+from texstore.storage.facts import Facts
 from texstore.views import TileIndex
 
 _FAR_LARGER = 2  # times the side of any image that was learnt from

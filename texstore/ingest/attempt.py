@@ -9,7 +9,8 @@ import pandas as pd
 from texstore.ingest.options import Options
 from texstore.ingest.summary import Summary
 from texstore.inputs.images import Band
-from texstore.storage.log import Facts, Version
+from texstore.storage.facts import Facts
+from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.rule import Rule
 from texstore.storage.table import Table

@@ -28,10 +28,12 @@ from texstore.ingest.value_range import SAMPLED, given_range, range_notes, runs_
 from texstore.inputs.images import Band
 from texstore.storage import log, pieces, receipts, resolutions, root
 from texstore.storage.band_names import joint_names
-from texstore.storage.log import Facts, Version
+from texstore.storage.draft import Draft
+from texstore.storage.facts import Facts
+from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.spill import Spill
-from texstore.storage.table import Draft, Table
+from texstore.storage.table import Table
 
 
 @dataclass

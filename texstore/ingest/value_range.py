@@ -21,7 +21,8 @@ from texstore.descriptors.ranges import (
     range_in_words,
 )
 from texstore.errors import InputError
-from texstore.storage.log import Facts, Version
+from texstore.storage.facts import Facts
+from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.segments import Segment
 from texstore.views.index import Block, blocks_of

@@ -15,8 +15,8 @@ from texstore.evaluate.screening import LEAST_COUNTED_PIXELS, LEAST_COUNTED_SHAR
 from texstore.inputs import READING_REVISION
 from texstore.scales import Parts
 from texstore.storage.documents import Json, digest_of
+from texstore.storage.facts import Facts
 from texstore.storage.features import Recipe
-from texstore.storage.log import Facts
 from texstore.storage.rule import Rule
 
 

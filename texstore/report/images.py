@@ -16,7 +16,7 @@ from texstore.storage.segments import is_rgb
 from texstore.storage.table import Table
 from texstore.views import TileIndex
 from texstore.views.codes import hashed, image_names
-from texstore.views.coordinates import tiles_of
+from texstore.views.grids import tiles_of
 from texstore.views.index import Block
 from texstore.views.pixels import read_block
 

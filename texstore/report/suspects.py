@@ -12,7 +12,7 @@ from texstore.storage.pieces import LABEL
 from texstore.storage.table import Table
 from texstore.views import TileIndex
 from texstore.views.codes import hashed, image_names
-from texstore.views.coordinates import corners, tiles_of
+from texstore.views.grids import corners, tiles_of
 from texstore.views.spans import ONLY_FOR_INGESTS
 
 

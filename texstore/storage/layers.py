@@ -6,28 +6,25 @@ bounded size. A large layer also has an index, which says in which parts a value
 
 import json
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import chain, compress
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import google_crc32c
 import numpy as np
+import pandas as pd
 
 from texstore.buckets import overlapping
 from texstore.shelf import Bins, Shelf
 from texstore.storage.documents import DIGEST_DIGITS, encode_table, read_named, read_table, write_named
 from texstore.storage.objects import Objects
-
-if TYPE_CHECKING:
-    import pandas as pd
+from texstore.storage.totals import Totals
 
 INDEXED = ("source", "relative", "place", "digest", "content")
 PART_ROWS = 4096
 SHARD_ROWS = 16384
-_SHARDS_AT_ONCE = 32
 _SHARDS_AT_ONCE = 16
 _HASHES_A_BIN = 2**63 // Bins.MOST
 
@@ -43,48 +40,6 @@ class Part(NamedTuple):
     last: int
 
 
-@dataclass
-class Totals:
-    """By how much a layer changes what a version counts."""
-
-    segments: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """The tiles and pixels used of each."""
-    labels: dict[str, int] = field(default_factory=dict)
-    """The pieces that have each; and likewise below."""
-    heights: dict[str, int] = field(default_factory=dict)
-    widths: dict[str, int] = field(default_factory=dict)
-    readings: dict[str, int] = field(default_factory=dict)
-    """The files that were last read under each revision."""
-    resolutions: dict[str, int] = field(default_factory=dict)
-    """The pieces that state each."""
-    projections: dict[str, int] = field(default_factory=dict)
-    """The pieces that have a position in each; "" where that is not known."""
-
-    @classmethod
-    def sum(cls, parts: Sequence[Self]) -> Self:
-        counts = (
-            _summed(getattr(part, name) for part in parts)
-            for name in ("labels", "heights", "widths", "readings", "resolutions", "projections")
-        )
-        return cls(summed_usage(part.segments for part in parts), *counts)
-
-
-def summed_usage(changes: Iterable[Mapping[str, Sequence[int]]]) -> dict[str, tuple[int, int]]:
-    totals: dict[str, tuple[int, int]] = {}
-    for change in changes:
-        for segment, (tiles, pixels) in change.items():
-            tiles_before, pixels_before = totals.get(segment, (0, 0))
-            totals[segment] = (tiles_before + tiles, pixels_before + pixels)
-    return {segment: total for segment, total in totals.items() if any(total)}
-
-
-def _summed(changes: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    total = Counter[str]()
-    for change in changes:
-        total.update(change)
-    return {key: count for key, count in total.items() if count}
-
-
 def first_to_merge(sizes: Sequence[int]) -> int:
     """From which of these stacked sizes on they are worth rewriting as one."""
     first, rows = len(sizes) - 1, sizes[-1]
@@ -93,7 +48,7 @@ def first_to_merge(sizes: Sequence[int]) -> int:
     return first
 
 
-def indexed(column: "pd.Series") -> "pd.Series":
+def indexed(column: pd.Series) -> pd.Series:
     """A column's values as they are looked up. A file's digest also finds a union's part of the file."""
     return column.str[:DIGEST_DIGITS] if column.name == "digest" else column
 
@@ -121,7 +76,7 @@ class Layer:
         return cls(name, parts, shards, Totals(*(stored.get(kind, {}) for kind in vars(Totals()))))
 
     @classmethod
-    def write(cls, objects: Objects, prefix: str, tables: Iterable["pd.DataFrame"], totals: Totals) -> Self:
+    def write(cls, objects: Objects, prefix: str, tables: Iterable[pd.DataFrame], totals: Totals) -> Self:
         """Store tables that follow one another in `order`, holding one at a time."""
         parts: list[Part] = []
         index, entries = Bins(), 0
@@ -187,7 +142,7 @@ def covering(parts: Sequence[Part], wanted: np.ndarray) -> list[Part]:
     ]
 
 
-def _write_parts(objects: Objects, prefix: str, sorted_by: str, tables: list["pd.DataFrame"]) -> list[Part]:
+def _write_parts(objects: Objects, prefix: str, sorted_by: str, tables: list[pd.DataFrame]) -> list[Part]:
     """Only the requests overlap, since Arrow keeps megabytes for each thread that has encoded a table."""
     names = overlapping(partial(write_named, objects, prefix, suffix="parquet"), map(encode_table, tables))
     return [
@@ -198,8 +153,6 @@ def _write_parts(objects: Objects, prefix: str, sorted_by: str, tables: list["pd
 
 def _write_shards(objects: Objects, prefix: str, shares: list[tuple[np.ndarray, ...]]) -> list[Part]:
     """The index for one span of hashes. Each share has some of them, and the numbers of their parts."""
-    import pandas as pd
-
     if not shares:
         return []
     found, parts = map(np.concatenate, zip(*shares, strict=True))
@@ -208,6 +161,6 @@ def _write_shards(objects: Objects, prefix: str, shares: list[tuple[np.ndarray, 
     return _write_parts(objects, prefix, "hash", tables)
 
 
-def _indexed_values(table: "pd.DataFrame") -> Iterator[object]:
+def _indexed_values(table: pd.DataFrame) -> Iterator[object]:
     for name in INDEXED:
         yield from indexed(table[name]).unique().tolist()

@@ -1,8 +1,7 @@
-"""A version's table of pieces: reading all of it or a few files' rows, and publishing a change to it."""
+"""A version's table of pieces: reading all of it, a span of it, or a few files' rows."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, groupby, pairwise
 from typing import Any
@@ -13,27 +12,21 @@ import pyarrow as pa
 
 from texstore.buckets import overlapping
 from texstore.errors import DamageError, StoreError
-from texstore.storage import holders, layers, log, root
+from texstore.storage import layers, log
 from texstore.storage.documents import read_arrow, read_table
-from texstore.storage.layers import Layer, Part, Totals
-from texstore.storage.log import Facts, Version
+from texstore.storage.layers import Layer, Part
+from texstore.storage.log import Version
 from texstore.storage.pieces import (
     COLUMNS,
-    LABEL_PREFIX,
-    OF_PAGE,
     among,
     is_dropped,
-    opens_image,
-    page_columns,
     stack,
 )
-from texstore.storage.resolutions import extremes
-from texstore.storage.spill import Spill
+from texstore.storage.totals import Totals
 
 # A row that has this hides the one of its order below it, and is no piece itself.
-_REMOVED = "removed"
+REMOVED = "removed"
 _SPAN_ROWS = 1 << 16
-_NOTHING = pd.Series([], dtype=object)
 _OF_FILES = {"source", "relative", "place", "digest"}  # equal in all the pieces of a file
 
 
@@ -68,8 +61,8 @@ class Table:
     def read(self, span: range | None = None) -> pd.DataFrame:
         """The pieces whose `order` is in a span, or all of them."""
         if self.version.is_format_1:
-            return self._format_1 if span is None else _within(self._format_1, span)
-        return _shown(self._stacked(self.version.layers, span))
+            return self._format_1 if span is None else within(self._format_1, span)
+        return _shown(self.stacked(self.version.layers, span))
 
     def read_at(self, orders: np.ndarray) -> pd.DataFrame:
         """The pieces that have these rising orders, from only the parts that may hold them."""
@@ -77,15 +70,13 @@ class Table:
             return self._format_1[np.isin(self._format_1["order"], orders)].reset_index(drop=True)
         parts = [part for layer in self.version.layers for part in layers.covering(layer.parts, orders)]
         tables = self._read_parts(parts, remember=True)
-        return _shown(_topmost([_at(table, orders) for table in tables]))
+        return _shown(topmost([_at(table, orders) for table in tables]))
 
     def spans(self) -> list[range]:
         """Spans of `order` that cover the table, each with few enough rows for any process."""
-        return (
-            [range(self.next_order)]
-            if self.version.is_format_1
-            else _spans(part for layer in self.version.layers for part in layer.parts)
-        )
+        if self.version.is_format_1:
+            return [range(self.next_order)]
+        return spans_of(part for layer in self.version.layers for part in layer.parts)
 
     def files_with(self, **values: Collection[Any]) -> pd.DataFrame:
         """All the pieces of the files that have, in some piece, one of the values given for a column."""
@@ -112,7 +103,7 @@ class Table:
         own = [layer for layer in self.version.layers if layer.name not in shared]
         if len(own) == len(self.version.layers):
             return self.read(), None
-        rows = self._stacked(own, None)
+        rows = self.stacked(own, None)
         return _shown(rows), rows["order"].to_numpy()
 
     @property
@@ -124,19 +115,8 @@ class Table:
     @cached_property
     def totals(self) -> Totals:
         if self.version.is_format_1:
-            return _totals(self._format_1)
+            return Totals.of(self._format_1)
         return Totals.sum([layer.totals for layer in self.version.layers])
-
-    def change(
-        self, put: pd.DataFrame, drop: Iterable[str], action: str, facts: Facts, author: str | None = None
-    ) -> Version | None:
-        """Publish a version in which `put` replaces all the pieces of its sources, and `drop` are gone.
-
-        Returns None if someone else published a version first.
-        """
-        draft = Draft(self)
-        draft.change(self.files_with(source=[*drop, *put["source"].unique()]), put)
-        return draft.publish(action, facts, author)
 
     def _matching(self, values: dict[str, Any]) -> pd.DataFrame:
         def matches(table: pd.DataFrame) -> np.ndarray:
@@ -162,12 +142,12 @@ class Table:
     def _indexes(self) -> list[layers.Index]:
         return [layers.Index(self._objects, self._prefix, layer) for layer in self.version.layers]
 
-    def _stacked(self, stacked: Sequence[Layer], span: range | None) -> pd.DataFrame:
+    def stacked(self, lowest_first: Sequence[Layer], span: range | None) -> pd.DataFrame:
         """The topmost row of each order, those that remove one included."""
         if span is None:
-            return _topmost([table for layer in stacked for table in self._read_parts(layer.parts)])
-        tables = (self._read_parts(_overlapping(layer.parts, span)) for layer in stacked)
-        return _topmost([_within(table, span) for table in chain(*tables)])
+            return topmost([table for layer in lowest_first for table in self._read_parts(layer.parts)])
+        tables = (self._read_parts(parts_in(layer.parts, span)) for layer in lowest_first)
+        return topmost([within(table, span) for table in chain(*tables)])
 
     def _read_parts(self, parts: Sequence[Part], remember: bool = False) -> Iterator[pd.DataFrame]:
         """Their rows in order. Neighbours share a frame, since making one costs more than reading a part.
@@ -200,101 +180,12 @@ class Table:
         return table.drop(columns="dropped", errors="ignore").sort_values("order", ignore_index=True)
 
 
-class Draft:
-    """Changes to a table that become one version. They are gathered on disk if they are many."""
-
-    def __init__(self, base: Table) -> None:
-        self.base = base
-        self.next_order = base.next_order
-        self._rows, self._arrived = Spill(), Spill()
-        self._spans: list[list[Part]] = []  # of each table of rows, as if it were stored
-        self._totals: list[Totals] = []
-        self._images = base.version.facts.images
-
-    def __bool__(self) -> bool:
-        return len(self._rows) > 0
-
-    def change(self, leaving: pd.DataFrame, put: pd.DataFrame) -> None:
-        """Take out some rows of the base, each at most once, and put others in. Both have whole pages."""
-        removed = leaving[~np.isin(leaving["order"], put["order"])]
-        rows = stack([put.assign(**{_REMOVED: False}), removed.assign(**{_REMOVED: True})])
-        if rows.empty:
-            return
-        self._rows.append(rows := rows.sort_values("order", ignore_index=True))
-        self._arrived.append(put.loc[~among(put["digest"], leaving["digest"]), ["digest"]])
-        runs = np.split(rows["order"].to_numpy(), range(layers.PART_ROWS, len(rows), layers.PART_ROWS))
-        self._spans.append([Part("", len(run), int(run[0]), int(run[-1])) for run in runs])
-        self._totals += [_totals(put), _totals(leaving, -1)]
-        self._images += _count_images(put) - _count_images(leaving)
-        self.next_order = max(self.next_order, int(runs[-1][-1]) + 1)
-
-    def totals(self) -> Totals:
-        """Of the table with the changes so far."""
-        return Totals.sum([self.base.totals, *self._totals])
-
-    def publish(self, action: str, facts: Facts, author: str | None = None) -> Version | None:
-        """None if someone else published a version first."""
-        version, totals = self.base.version, self.totals()
-        smallest = min(map(int, [*totals.heights, *totals.widths]), default=0)
-        classes = len(totals.labels.keys() - {""})
-        facts = replace(facts, images=self._images, classes=classes, smallest=smallest)
-        facts = replace(facts, resolutions=extremes(totals.resolutions), is_placed=bool(totals.projections))
-        facts = facts.with_segments(totals.segments)
-        with root.leased(version.objects):
-            if root.format_of(version.objects) != root.FORMAT:
-                _upgrade(version)
-            stacked, _ = version.objects.each(lambda step: step(), [self._write, self._record])
-            gained = [segment for segment in totals.segments if segment not in version.segments]
-            written = [name for layer in stacked if layer not in version.layers for name in layer.files]
-            return version.append(action, facts, stacked, gained, written, author)
-
-    def _record(self) -> Any:
-        for table in self._arrived:
-            holders.record(self.base.version.objects, self.base.version.name, table["digest"])
-
-    def _write(self) -> list[Layer]:
-        """The layers of the new version: those of the base that stay, and one of all the rest."""
-        base, version, own = self.base, self.base.version, [*chain(*self._spans)]
-        if version.is_format_1:
-            below, merging, totals = [], [], self.totals()
-            own.append(Part("", 0, 0, base.next_order))
-        elif own:
-            first = layers.first_to_merge(
-                [*(layer.rows for layer in version.layers), sum(part.rows for part in own)]
-            )
-            below, merging = version.layers[:first], version.layers[first:]
-            totals = Totals.sum([*(layer.totals for layer in merging), *self._totals])
-        else:
-            return version.layers
-
-        def merged(span: range) -> pd.DataFrame:
-            held = (
-                base.read(span).assign(**{_REMOVED: False})
-                if version.is_format_1
-                else base._stacked(merging, span)
-            )
-            near = (at for at, parts in enumerate(self._spans) if _overlapping(parts, span))
-            table = _topmost([held, *(_within(self._rows[at], span) for at in near)])
-            return table if below or table.empty else table[~table[_REMOVED]]
-
-        spans = _spans([*own, *(part for layer in merging for part in layer.parts)])
-        return [*below, Layer.write(version.objects, base._prefix, map(merged, spans), totals)]
-
-
-def _upgrade(version: Version) -> None:
-    """A store of format 1 has no record of which data sets hold a file."""
-    objects = version.objects
-    for name in log.log_names(objects):
-        with suppress(DamageError):  # then its pixels are decoded again
-            holders.record(objects, name, Table(log.newest(objects, name)).read()["digest"])
-    root.upgrade(objects)
-
-
-def _overlapping(parts: Iterable[Part], span: range) -> list[Part]:
+def parts_in(parts: Iterable[Part], span: range) -> list[Part]:
     return [part for part in parts if part.first < span.stop and part.last >= span.start]
 
 
-def _spans(parts: Iterable[Part]) -> list[range]:
+def spans_of(parts: Iterable[Part]) -> list[range]:
+    """Spans of `order` that cover these parts, each with about as many rows as a process should hold."""
     parts = sorted(parts, key=lambda part: part.first)
     stop = max((part.last + 1 for part in parts), default=0)
     numbers = np.cumsum([0, *(part.rows for part in parts)]) // _SPAN_ROWS
@@ -304,7 +195,7 @@ def _spans(parts: Iterable[Part]) -> list[range]:
     return [range(*ends) for ends in pairwise(sorted({0, *starts, stop}))]
 
 
-def _within(table: pd.DataFrame, span: range) -> pd.DataFrame:
+def within(table: pd.DataFrame, span: range) -> pd.DataFrame:
     return table[slice(*table["order"].to_numpy().searchsorted([span.start, span.stop]))]
 
 
@@ -313,7 +204,8 @@ def _at(table: pd.DataFrame, orders: np.ndarray) -> pd.DataFrame:
     return table if is_wanted.all() else table[is_wanted]
 
 
-def _topmost(tables: list[pd.DataFrame]) -> pd.DataFrame:
+def topmost(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """For each order, the row of the last table that has it."""
     table = stack(tables)
     if (np.diff(table["order"].to_numpy()) > 0).all():
         return table
@@ -321,50 +213,11 @@ def _topmost(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
-    if _REMOVED not in table:
+    if REMOVED not in table:
         return table
-    removed = table.pop(_REMOVED)
+    removed = table.pop(REMOVED)
     return table[~removed].reset_index(drop=True) if removed.any() else table
 
 
 def _isin(column: pd.Series, values: Any) -> np.ndarray:
     return np.isin(column, values) if column.dtype.kind == "u" else among(column, pd.Series(values))
-
-
-def _count_images(pieces: pd.DataFrame) -> int:
-    return int((~pieces.loc[pieces["count"] > 0, ["source", "page"]].duplicated()).sum())
-
-
-def _stated(pieces: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """The resolution of each piece that has one, and the projection of each that has a position."""
-    if not page_columns(pieces):
-        return _NOTHING, _NOTHING
-    cells = pieces.reindex(columns=[*OF_PAGE], fill_value="")
-    return cells.loc[cells["resolution"] != "", "resolution"], cells.loc[cells["position"] != "", "crs"]
-
-
-def _totals(pieces: pd.DataFrame, sign: int = 1) -> Totals:
-    if (pieces := pieces[pieces["count"] > 0]).empty:
-        return Totals()
-    tiles = sign * pieces["count"].to_numpy(np.int64)
-    pixels = tiles * pieces["height"].to_numpy() * pieces["width"].to_numpy()
-    codes, segments = pieces["segment"].factorize()
-    usage = np.zeros((len(segments), 2), np.int64)
-    np.add.at(usage, codes, np.column_stack([tiles, pixels]))
-    # An array's images are not counted by reading, since they have no file to read again.
-    is_first = opens_image(pieces) & (pieces["page"] == 0) & ~pieces["place"].str.startswith("array-")
-    columns = (
-        pieces[f"{LABEL_PREFIX}label"],
-        pieces["height"],
-        pieces["width"],
-        pieces["reading"][is_first],
-        *_stated(pieces),
-    )
-    counts = (
-        {str(value): sign * count for value, count in column.value_counts(sort=False).items()}
-        for column in columns
-    )
-    used = {
-        name: (tiles, pixels) for name, (tiles, pixels) in zip(segments.tolist(), usage.tolist(), strict=True)
-    }
-    return Totals(used, *counts)

@@ -20,10 +20,11 @@ from texstore.descriptors import Tiles
 from texstore.errors import DamageError
 from texstore.storage import features, groups, log, segments
 from texstore.storage.chunks import Variable
+from texstore.storage.draft import Draft
 from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import FILE, among, stack
-from texstore.storage.table import Draft, Table
+from texstore.storage.table import Table
 
 # A segment is small if a data set uses less than this share of what a segment can hold.
 _SMALL = 1 / 4

@@ -15,7 +15,7 @@ from texstore.storage.documents import digest
 from texstore.storage.groups import Group
 from texstore.storage.pieces import FILE, whole_digests
 from texstore.storage.table import read_pieces
-from texstore.views.coordinates import corners
+from texstore.views.grids import corners
 from texstore.views.index import TileIndex
 from texstore.views.selection import whole
 

@@ -25,11 +25,10 @@ from texstore.storage.pieces import (
     label_columns,
 )
 from texstore.views.codes import group_names, image_names
+from texstore.views.grids import Places
 from texstore.views.spans import Spans
 
 Result = TypeVar("Result")
-Places = list[tuple[str, np.ndarray]]
-"""For each condition on `y` or `x`: that axis, and its values that meet the condition."""
 
 AXES = ("y", "x")
 _SIDES = ("height", "width")

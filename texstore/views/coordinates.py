@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import DTypeLike
 from xarray.backends import BackendArray
@@ -13,8 +12,9 @@ from xarray.core import indexing
 
 from texstore.inputs.places import are_of_regions
 from texstore.storage.log import Version
-from texstore.storage.pieces import LABEL_PREFIX, kept_cells
+from texstore.storage.pieces import LABEL_PREFIX
 from texstore.views.codes import group_names, image_names
+from texstore.views.grids import corners
 from texstore.views.ground import on_ground
 from texstore.views.index import TileIndex
 
@@ -96,26 +96,6 @@ def _ground(index: TileIndex, axis: str, tiles: np.ndarray) -> np.ndarray:
         for corner, side in (("y", "height"), ("x", "width"))
     )
     return np.asarray(on_ground(_text(index, "position", tiles), rows, columns)["xy".index(axis)])
-
-
-def corners(table: pd.DataFrame, stride: int, pieces: np.ndarray, ranks: np.ndarray) -> dict[str, np.ndarray]:
-    """The `y` and `x` of tiles, from their pieces in the table and their ranks within those."""
-    cells = ranks.copy()
-    kept = table["kept"].array
-    if len(sparse := np.flatnonzero(kept[pieces] != "")):
-        for piece, members in pd.Series(sparse).groupby(pieces[sparse]).indices.items():
-            cells[sparse[members]] = kept_cells(kept[piece])[ranks[sparse[members]]]
-    row, column = np.divmod(cells, table["columns"].to_numpy()[pieces])
-    top, left = (table[corner].to_numpy()[pieces] for corner in ("top", "left"))
-    return {"y": top + row * stride, "x": left + column * stride}
-
-
-def tiles_of(table: pd.DataFrame, stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For every tile of a table: its piece's row, its `y` and its `x`."""
-    counts = table["count"].to_numpy(np.int64)
-    pieces = np.repeat(np.arange(len(table)), counts)
-    corner = corners(table, stride, pieces, np.arange(len(pieces)) - (np.cumsum(counts) - counts)[pieces])
-    return pieces, corner["y"], corner["x"]
 
 
 def _variable(length: int, dtype: DTypeLike, take: Callable[[np.ndarray], np.ndarray]) -> xr.Variable:

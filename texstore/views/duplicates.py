@@ -13,7 +13,7 @@ from texstore.storage.objects import Objects
 from texstore.storage.pieces import LABEL_PREFIX
 from texstore.storage.segments import Segment
 from texstore.views.codes import GRID, hashed, image_names, with_tiles
-from texstore.views.coordinates import tiles_of
+from texstore.views.grids import tiles_of
 from texstore.views.index import TileIndex
 
 _LABEL = f"{LABEL_PREFIX}label"

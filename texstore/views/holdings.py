@@ -15,8 +15,9 @@ from texstore.errors import DamageError, listing
 from texstore.storage import features, groups
 from texstore.storage.additions import Addition, Lineage
 from texstore.storage.documents import Json, digest_of
+from texstore.storage.facts import Facts
 from texstore.storage.groups import Group
-from texstore.storage.log import Facts, Version
+from texstore.storage.log import Version
 from texstore.views.added import Found, TileKeys
 from texstore.views.index import TileIndex
 from texstore.views.selection import Selection

@@ -12,7 +12,8 @@ import xarray as xr
 from texstore.descriptors import Tiles
 from texstore.errors import TexstoreWarning, UsageError, listing
 from texstore.inputs import PADDING_COORDINATES, History
-from texstore.storage.log import Facts, Version
+from texstore.storage.facts import Facts
+from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.segments import SEGMENT_BYTES, Segment
 from texstore.views.coordinates import tile_coordinates

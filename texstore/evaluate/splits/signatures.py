@@ -21,7 +21,7 @@ from texstore.storage.objects import Objects
 from texstore.storage.segments import Segment
 from texstore.views import TileIndex
 from texstore.views.codes import GRID
-from texstore.views.coordinates import corners
+from texstore.views.grids import corners
 
 SIDE = 32
 LENGTH = SIDE * SIDE

@@ -10,6 +10,7 @@ from texstore.errors import DamageError, listing
 from texstore.ingest.cutting.finding import cut_alike
 from texstore.ingest.summary import Summary
 from texstore.storage import log, receipts
+from texstore.storage.draft import put_files
 from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import (
@@ -55,7 +56,7 @@ def mend(objects: Objects, rule: Rule, decoded: pd.DataFrame, summary: Summary) 
         put = table[among(table["source"], wrong["source"])].copy()
         for name in mended:
             put.loc[wrong.index, name] = wrong[_READ[name]].astype(put[name].dtype)
-        if published := Table(version).change(put, [], "mend", version.facts):
+        if published := put_files(version, put, "mend", version.facts):
             sources = wrong["source"].unique()
             summary.mended += len(sources)
             summary.notes.append(f"Mended in data set {version.name}: {listing(sources, 3)}.")

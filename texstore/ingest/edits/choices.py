@@ -13,8 +13,8 @@ from texstore.storage.pieces import LABEL, among, is_dropped, whole_digests
 from texstore.storage.table import Table, explaining_freed_table
 from texstore.views import TileIndex
 from texstore.views.codes import image_names
-from texstore.views.coordinates import corners
-from texstore.views.selection import cropped, whole
+from texstore.views.grids import corners, cropped
+from texstore.views.selection import whole
 
 
 class Followed(NamedTuple):

@@ -18,10 +18,11 @@ from texstore.ingest.tables import place_of
 from texstore.inputs.labels.paths import Held, Images
 from texstore.inputs.labels.tiles import read_tile_rows
 from texstore.storage import log, pieces
+from texstore.storage.draft import put_files
 from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import LABEL_PREFIX, among
-from texstore.storage.table import Table, read_pieces
+from texstore.storage.table import read_pieces
 
 _PIECE = ["source", "page", "top", "left", "count"]
 
@@ -66,7 +67,7 @@ def relabel(
         facts = version.facts.with_patterns(inputs.with_pattern(version.facts.label_patterns, pattern))
         if put.empty and facts == version.facts:
             return version
-        return Table(version).change(put, [], "relabel", facts, author)
+        return put_files(version, put, "relabel", facts, author)
 
     version = log.edit(objects, name, edit)
     for note in notes:
@@ -125,7 +126,7 @@ def drop_images(objects: Objects, name: str, sources: Sequence[Any], author: str
         leaving = table[among(table["source"], named)]
         labelled = int(leaving.loc[has_own_labels(leaving), "count"].sum())
         put = pieces.as_dropped(leaving)
-        return Table(version).change(put, [], "drop", version.facts, author) if named else version
+        return put_files(version, put, "drop", version.facts, author) if named else version
 
     version = log.edit(objects, name, edit)
     if labelled:

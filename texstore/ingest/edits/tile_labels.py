@@ -10,7 +10,7 @@ from texstore.inputs.labels.tiles import TileRows, in_words, require_agreement
 from texstore.inputs.places import EXTENT, misfits
 from texstore.storage.pieces import LABEL_PREFIX, has_records, is_outlined, label_columns
 from texstore.views.codes import group_names
-from texstore.views.coordinates import tiles_of
+from texstore.views.grids import tiles_of
 
 
 class TileLabels:

@@ -14,10 +14,11 @@ from texstore.ingest.merging.left_out import leave_out
 from texstore.ingest.merging.own_labels import has_own_labels
 from texstore.ingest.merging.runs import cut_by_labels
 from texstore.storage import log, pieces
+from texstore.storage.draft import Draft
 from texstore.storage.log import Version
 from texstore.storage.pieces import LABEL
-from texstore.storage.table import Draft, Table
-from texstore.views.selection import content_first
+from texstore.storage.table import Table
+from texstore.views.grids import content_first
 
 
 @dataclass(frozen=True)

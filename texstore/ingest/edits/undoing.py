@@ -18,7 +18,7 @@ from texstore.storage import log, pieces
 from texstore.storage.log import Version
 from texstore.storage.pieces import LEFT_OUT, is_dropped, is_left_out, label_columns
 from texstore.storage.table import Table
-from texstore.views.selection import content_first
+from texstore.views.grids import content_first
 
 UNDOABLE = ("relabel", "drop")
 _Change = tuple[pd.DataFrame, int, int]  # the files' new pieces, the tiles that change, and those that cannot

@@ -12,8 +12,7 @@ from texstore.errors import listing
 from texstore.ingest.cutting.finding import found_runs
 from texstore.ingest.merging.merge import Merge
 from texstore.ingest.summary import Summary
-from texstore.storage.layers import Totals
-from texstore.storage.log import Facts
+from texstore.storage.facts import Facts
 from texstore.storage.pieces import (
     LABEL,
     among,
@@ -25,6 +24,7 @@ from texstore.storage.pieces import (
     whole_digests,
 )
 from texstore.storage.table import Table
+from texstore.storage.totals import Totals
 from texstore.views import contradictions
 
 _NAMED = 3

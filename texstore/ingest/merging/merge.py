@@ -16,6 +16,7 @@ from texstore.ingest.merging.origins import is_joined
 from texstore.ingest.merging.own_labels import OwnLabels, joined_otherwise
 from texstore.ingest.options import Options
 from texstore.storage import pieces, segments
+from texstore.storage.draft import Draft
 from texstore.storage.layers import hashes
 from texstore.storage.pieces import (
     among,
@@ -28,8 +29,8 @@ from texstore.storage.pieces import (
     stack,
 )
 from texstore.storage.spill import Spill
-from texstore.storage.table import Draft, Table
-from texstore.views.selection import content_first
+from texstore.storage.table import Table
+from texstore.views.grids import content_first
 
 
 class Merge(NamedTuple):

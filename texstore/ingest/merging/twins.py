@@ -15,7 +15,7 @@ from texstore.errors import DamageError
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import has_regions
 from texstore.storage.segments import Segment
-from texstore.views.coordinates import tiles_of
+from texstore.views.grids import tiles_of
 
 _LEAST_SHARE = 0.75
 """Of the pixels that either of two regions has, both must have more. The half of a divided cell has not."""

@@ -47,8 +47,8 @@ from texstore.storage.pieces import (
 from texstore.storage.rule import Rule
 from texstore.storage.table import Table
 from texstore.views.codes import keeping
-from texstore.views.coordinates import tiles_of
-from texstore.views.selection import cropped, selected_pieces
+from texstore.views.grids import cropped, tiles_of
+from texstore.views.selection import selected_pieces
 
 _OF_FILES = ("labels", "label_pattern", "masks", "regions", "annotations", "channel_axis", "reread")
 

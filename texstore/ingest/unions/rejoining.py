@@ -30,8 +30,7 @@ from texstore.storage.pieces import (
 )
 from texstore.storage.table import Table
 from texstore.views.codes import keeping
-from texstore.views.coordinates import tiles_of
-from texstore.views.selection import cropped
+from texstore.views.grids import cropped, tiles_of
 
 _PRESENT = "present "
 

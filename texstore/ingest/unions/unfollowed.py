@@ -11,7 +11,7 @@ from texstore.storage import log
 from texstore.storage.log import Version
 from texstore.storage.pieces import file_labels, is_dropped, is_left_out, label_columns
 from texstore.storage.table import Table
-from texstore.views.coordinates import tiles_of
+from texstore.views.grids import tiles_of
 
 _REMEDY = "With `exact=True`, the union has only what you join."
 

@@ -23,7 +23,7 @@ from texstore.models.saving.parts import StatedPart, restore, state
 from texstore.scales import Parts, Scaling
 from texstore.storage import root
 from texstore.storage.documents import Json
-from texstore.storage.log import Facts
+from texstore.storage.facts import Facts
 from texstore.version import __version__
 
 FORMAT = 1
