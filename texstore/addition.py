@@ -15,8 +15,8 @@ from texstore.descriptors.base import Kind
 from texstore.descriptors.engine.mappings import numbered
 from texstore.descriptors.registry import has_code
 from texstore.errors import DamageError, InputError, StoreError, TexstoreWarning, UsageError, listing, suggest
-from texstore.inputs.matrices import Matrix, open_matrix
-from texstore.inputs.places import COORDINATES
+from texstore.inputs.features.matrices import Matrix, open_matrix
+from texstore.inputs.features.places import COORDINATES
 from texstore.storage import additions, log, root
 from texstore.storage.documents import Json, digest, digest_of
 from texstore.storage.log import Version

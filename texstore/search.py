@@ -15,8 +15,8 @@ from texstore.descriptors import Descriptor, parse
 from texstore.descriptors.ranges import ValueRange, band_ranges, in_floats
 from texstore.errors import InputError, UsageError
 from texstore.evaluate.comparability import Imagery
-from texstore.inputs.array_pages import stated_pages
-from texstore.inputs.bands import bands_beside, pattern_for
+from texstore.inputs.arrays.stack import stated_pages
+from texstore.inputs.sources.bands import bands_beside, pattern_for
 from texstore.scales import Parts, Scaling
 from texstore.scales.distances import distances
 from texstore.storage.log import Version

@@ -13,8 +13,10 @@ import texstore as tx
 from tests.servers import upload
 from texstore.cli import main
 from texstore.errors import InputError, TexstoreWarning, UsageError
-from texstore.inputs import files, reader
-from texstore.inputs.bands import bands_beside
+from texstore.inputs import Reading
+from texstore.inputs.files.base import DiskFile
+from texstore.inputs.reader import surveys
+from texstore.inputs.sources.bands import bands_beside
 
 PATTERN = r"-ch\d+"
 NAMES = ["ch1", "ch2", "ch10"]
@@ -142,18 +144,16 @@ def test_small_files_are_opened_once(store, folder, monkeypatch):
     pixels, opened, original = (
         fields(folder, [f"{n:02}" for n in range(20)]),
         Counter(),
-        files.DiskFile.__init__,
+        DiskFile.__init__,
     )
-    reader.survey(str(folder / "19-ch10.tif"), reader.Reading())  # which waits until its stamp is trusted
-    monkeypatch.setattr(
-        files.DiskFile, "__init__", lambda *given: (opened.update(given[1:]), original(*given))[1]
-    )
+    surveys.survey(str(folder / "19-ch10.tif"), Reading())  # which waits until its stamp is trusted
+    monkeypatch.setattr(DiskFile, "__init__", lambda *given: (opened.update(given[1:]), original(*given))[1])
     np.testing.assert_array_equal(store.ingest("d", folder, bands=PATTERN).tiles(), pixels)
     assert Counter(opened.values()) == {1: 60}
 
 
 def test_large_scenes_are_read_by_crops_and_checked_by_stamps(store, folder, monkeypatch):
-    monkeypatch.setattr(reader, "MOST_BYTES_HELD", 10_000)
+    monkeypatch.setattr(surveys, "MOST_BYTES_HELD", 10_000)
     monkeypatch.setattr("texstore.storage.segments.SEGMENT_BYTES", 4096)
     pixels = noise(0, (2, 64, 64))
     save(folder / "s-ch1.tif", pixels[0], tile=(16, 16))
@@ -166,12 +166,12 @@ def test_large_scenes_are_read_by_crops_and_checked_by_stamps(store, folder, mon
 
 @pytest.mark.parametrize("most_held", [100, 1 << 20])
 def test_a_band_that_changes_after_it_was_hashed_is_not_decoded(folder, monkeypatch, most_held):
-    monkeypatch.setattr(reader, "MOST_BYTES_HELD", most_held)
+    monkeypatch.setattr(surveys, "MOST_BYTES_HELD", most_held)
     fields(folder, ["1"])
-    hashed = reader.survey(bands_beside(str(folder / "1-ch1.tif"), PATTERN), reader.Reading()).image
+    hashed = surveys.survey(bands_beside(str(folder / "1-ch1.tif"), PATTERN), Reading()).image
     save(folder / "1-ch2.tif", noise(5))
     with pytest.raises(InputError, match=r"1-ch2.tif: it changed"):
-        (reader.reopen if hashed.digest else reader.require_unchanged)(hashed._replace(held=None))
+        (surveys.reopen if hashed.digest else surveys.require_unchanged)(hashed._replace(held=None))
 
 
 def test_mixed_types_are_widened_and_each_band_keeps_its_nodata(store, folder):

@@ -17,9 +17,11 @@ from texstore.ingest.attempt import Intake
 from texstore.ingest.files import listing
 from texstore.ingest.options import Options
 from texstore.ingest.value_range import runs_of
-from texstore.inputs import Found, discover, folders, label_images, sources, spills
+from texstore.inputs import Found, discover, label_images, spills
+from texstore.inputs.files import folders
+from texstore.inputs.labels import candidates, spellings, tables
 from texstore.inputs.labels import paths as table_paths
-from texstore.inputs.labels import tables
+from texstore.inputs.sources import discovery
 from texstore.storage import layers, spill
 from texstore.storage.facts import Facts
 from texstore.storage.rule import Rule
@@ -45,10 +47,11 @@ def shrink(monkeypatch, size):
     monkeypatch.setattr(spills, "MOST_HELD", size + 1)
     monkeypatch.setattr(spills, "_BLOCK", 2)
     monkeypatch.setattr(shelf, "HELD_BYTES", size)
-    monkeypatch.setattr(sources, "_FILES_AT_ONCE", size)
+    monkeypatch.setattr(discovery, "_FILES_AT_ONCE", size)
     monkeypatch.setattr(folders, "_FOLDERS_AT_ONCE", size)
     monkeypatch.setattr(folders, "_SMALL_FOLDER", size)
-    monkeypatch.setattr(table_paths, "_CELLS_AT_ONCE", size)
+    for module in table_paths, candidates, spellings:
+        monkeypatch.setattr(module, "CELLS_AT_ONCE", size)
     monkeypatch.setattr(tables, "_CELLS_AT_ONCE", size)
     for name in ("_BYTES_AT_ONCE", "_BYTES_A_REQUEST", "HELD_BYTES"):
         monkeypatch.setattr(tables, name, size + 4)
@@ -188,7 +191,7 @@ def test_workers_that_see_other_files_lose_none(tmp_path, has_copy):
 
         return [task(moved(item)) for item in items]
 
-    found = sources.discover_sorted([tmp_path / "here"], each=elsewhere)
+    found = discovery.discover_sorted([tmp_path / "here"], each=elsewhere)
     assert [(image.relative, image.size) for image in found] == [
         ("a/1.png", 1),
         ("a/2.png", 1),

@@ -8,7 +8,8 @@ import pytest
 import texstore as tx
 from tests.store.helpers import labels_of, save
 from texstore import cluster
-from texstore.inputs import Reading, discover, folders, formats, survey
+from texstore.inputs import Reading, discover, formats, survey
+from texstore.inputs.files import folders
 
 NOTE = '<PAMDataset><Metadata><MDI key="note">{}</MDI></Metadata></PAMDataset>'
 

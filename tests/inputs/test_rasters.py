@@ -16,7 +16,7 @@ from tests.inputs.samples import BRICK, COLOUR, encoded, put, raster
 from tests.servers import upload
 from texstore.errors import BucketError, InputError
 from texstore.inputs import Reading, read, survey
-from texstore.inputs.files import DiskFile
+from texstore.inputs.files.base import DiskFile
 
 KEEP = Reading("keep")
 VALID = BRICK > 100

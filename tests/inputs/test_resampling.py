@@ -9,7 +9,8 @@ from PIL import Image
 
 import texstore as tx
 from texstore.errors import InputError
-from texstore.inputs import Reading, read, read_pages, resampling
+from texstore.inputs import Reading, read, read_pages
+from texstore.inputs.pixels import resampling
 
 
 def noise(*shape, dtype=np.uint8):

@@ -13,8 +13,8 @@ from PIL import Image
 from tests.servers import Refusal, Without, upload
 from texstore.errors import BucketError, InputError
 from texstore.inputs import Reading, discover, read
-from texstore.inputs.files import HEAD_BYTES
-from texstore.inputs.folders import open_file
+from texstore.inputs.files.base import HEAD_BYTES
+from texstore.inputs.files.folders import open_file
 
 GREY = Reading("grey", None)
 SCENE = np.random.default_rng(0).integers(1, 256, (64, 64), np.uint8)

@@ -19,7 +19,7 @@ from tests.inputs.samples import COLOUR, put
 from tests.servers import upload
 from texstore.errors import InputError, TexstoreError
 from texstore.inputs import Reading, read, survey
-from texstore.inputs.files import DiskFile, MemoryFile
+from texstore.inputs.files.base import DiskFile, MemoryFile
 from texstore.inputs.formats import slide_handles, slides
 
 KEEP = Reading("keep")

@@ -7,7 +7,7 @@ import tifffile
 
 import texstore as tx
 from texstore.errors import InputError
-from texstore.inputs.tissue import shows_tissue
+from texstore.inputs.pixels.tissue import shows_tissue
 
 
 def glass(side=64, colour=(238, 236, 240)):

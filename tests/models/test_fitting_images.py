@@ -13,7 +13,7 @@ import texstore as tx
 from tests.inputs.samples import raster
 from texstore.errors import InputError, TexstoreWarning
 from texstore.inputs import Position
-from texstore.inputs.resolutions import resolution_of
+from texstore.inputs.metadata.resolutions import resolution_of
 
 NAMES = ["blue", "green", "nir"]
 PIXELS = np.random.default_rng(0).integers(0, 200, (3, 32, 32), np.int16) * np.int16([[[1]], [[2]], [[9]]])

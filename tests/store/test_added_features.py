@@ -15,7 +15,7 @@ import xarray as xr
 import texstore as tx
 from tests.store.helpers import format_1_store, keys, save
 from texstore.cli import main
-from texstore.inputs import matrices
+from texstore.inputs.features import matrices
 from texstore.storage import additions, groups
 
 pytestmark = pytest.mark.usefixtures("small_segments")

@@ -18,7 +18,8 @@ import texstore as tx
 from tests.store.helpers import by_source, described, labels_of, save
 from texstore import cluster
 from texstore.ingest import BadFilesError
-from texstore.inputs import folders, reader
+from texstore.inputs.files import folders
+from texstore.inputs.reader import surveys
 from texstore.storage import log, pieces
 from texstore.storage.draft import put_files
 from texstore.storage.folder import Folder
@@ -51,7 +52,7 @@ def write_png(path, pixels):
 def test_a_file_that_changes_meanwhile_leaves_no_trace(
     store, tmp_path, monkeypatch, changing, name, write, most_held
 ):
-    monkeypatch.setattr(reader, "MOST_BYTES_HELD", most_held)
+    monkeypatch.setattr(surveys, "MOST_BYTES_HELD", most_held)
     first, second = np.random.default_rng(0).integers(1, 256, (2, 32, 32), np.uint8)
     second[:8] = 0
     for folder in ("image", "mask"):

@@ -15,8 +15,8 @@ from texstore import cluster
 from texstore.ingest.files import lots
 from texstore.ingest.job import ingest
 from texstore.ingest.options import Options
-from texstore.inputs import folders
-from texstore.inputs.files import stamp_of
+from texstore.inputs.files import folders
+from texstore.inputs.files.base import stamp_of
 from texstore.storage import root, segments
 from texstore.storage.folder import Folder
 

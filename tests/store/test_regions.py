@@ -19,6 +19,7 @@ from texstore.evaluate import prediction_table
 from texstore.ingest import job
 from texstore.ingest.cutting import cuts
 from texstore.ingest.files import lots
+from texstore.inputs.files.folders import open_file
 
 SPEC = "intensity"
 
@@ -210,9 +211,14 @@ def test_a_killed_ingest_leaves_its_regions_for_the_next(ingest, tmp_path, monke
 
 def test_small_files_and_their_label_images_are_read_once(ingest, tmp_path, monkeypatch):
     monkeypatch.setattr(lots, "SAMPLE_FILES", 2)
-    opened, open_file = Counter(), inputs.reader.open_file
-    monkeypatch.setattr(inputs.reader, "open_file", lambda path: opened.update([path]) or open_file(path))
-    monkeypatch.setattr(inputs.files, "stamp_of", lambda status: str(status.st_mtime_ns))  # none is too fresh
+    opened = Counter()
+    monkeypatch.setattr(
+        "texstore.inputs.reader.opened.open_file",
+        lambda *given: opened.update(given[:1]) or open_file(*given),
+    )
+    monkeypatch.setattr(
+        "texstore.inputs.files.base.stamp_of", lambda status: str(status.st_mtime_ns)
+    )  # none is fresh
     cells = ingest()
     assert [*opened.values()] == [1] * 6
     assert found(cells) == expected(tmp_path)

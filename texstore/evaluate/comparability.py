@@ -10,7 +10,7 @@ import numpy as np
 
 from texstore.errors import InputError, TexstoreWarning
 from texstore.inputs import Page, channels_in_words
-from texstore.inputs.resolutions import page_resolution
+from texstore.inputs.metadata.resolutions import page_resolution
 from texstore.storage import resolutions
 from texstore.storage.band_names import Names, distinct, joint_names
 from texstore.storage.facts import Facts

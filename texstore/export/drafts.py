@@ -40,7 +40,7 @@ def suffix_of(target: str | os.PathLike[str]) -> str:
 def is_file(target: Target) -> bool:
     if isinstance(target, Path):
         return target.is_file()
-    from texstore.inputs.buckets import bucket_object
+    from texstore.inputs.files.buckets import bucket_object
 
     return bucket_object(target) is not None
 

@@ -13,7 +13,7 @@ import numpy as np
 from texstore.descriptors.ranges import ValueRange, checked_range, is_per_band
 from texstore.errors import UsageError
 from texstore.inputs import CHANNEL_CHOICES, READING_REVISION, with_pattern
-from texstore.inputs.bands import band_pattern
+from texstore.inputs.sources.bands import band_pattern
 from texstore.storage.documents import digest_of
 from texstore.storage.log import Version
 from texstore.storage.rule import Rule

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from texstore.inputs import Page
-from texstore.inputs.resolutions import page_resolution
+from texstore.inputs.metadata.resolutions import page_resolution
 from texstore.storage import pieces
 from texstore.storage.documents import digest
 from texstore.storage.pieces import LABEL_PREFIX

@@ -4,7 +4,7 @@ import heapq
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
+from itertools import chain, compress, islice, repeat
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -143,3 +143,7 @@ def dealt(texts: Iterable[str], bins_of: Callable[[np.ndarray, list[str]], np.nd
         positions = np.arange(count, count := count + len(some))
         bins.add(bins_of(positions, some), positions, np.array(some, object))
     return bins, count
+
+
+def chosen(texts: Iterable[str], is_chosen: np.ndarray) -> Iterator[str]:
+    return compress(texts, is_chosen.data) if is_chosen.any() else iter(())

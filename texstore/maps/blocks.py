@@ -19,8 +19,8 @@ from texstore import inputs
 from texstore.descriptors import Spectrum
 from texstore.errors import UsageError
 from texstore.inputs import Page, Picture, Reading
-from texstore.inputs.bands import only_image
-from texstore.inputs.companions import Banded
+from texstore.inputs.reader.companions import Banded
+from texstore.inputs.sources.bands import only_image
 from texstore.maps.grid import Grid
 
 _READ_BYTES = 1 << 26

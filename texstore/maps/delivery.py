@@ -17,7 +17,7 @@ from texstore.cluster import check_workers, compute, steps
 from texstore.errors import TexstoreError, UsageError
 from texstore.export import drafts
 from texstore.export.drafts import Target
-from texstore.inputs.sources import resolved
+from texstore.inputs.files.folders import resolved
 
 MARK = "texstore map"
 """The "software" of every map, by which an earlier one is known."""
@@ -64,7 +64,7 @@ def _is_map(target: Target) -> bool:
 
 
 def _opened(target: Target) -> Any:
-    from texstore.inputs.buckets import BucketFile
+    from texstore.inputs.files.buckets import BucketFile
 
     return target.open("rb") if isinstance(target, Path) else BucketFile(target).stream()
 

@@ -14,7 +14,7 @@ from texstore.descriptors import Descriptor
 from texstore.descriptors.ranges import ValueRange
 from texstore.export import drafts
 from texstore.export.drafts import Target
-from texstore.inputs.sources import resolved
+from texstore.inputs.files.folders import resolved
 from texstore.maps import delivery
 from texstore.maps.cells import texture_map
 from texstore.maps.geo import is_placed

@@ -12,11 +12,11 @@ import xarray as xr
 from texstore import inputs
 from texstore.descriptors import Descriptor, Spectrum
 from texstore.inputs import Picture, Position, Reading, Stack
-from texstore.inputs.companions import Banded
-from texstore.inputs.positions import position_from
-from texstore.inputs.reader import require_slides
-from texstore.inputs.resolutions import resolution_of
-from texstore.inputs.tissue import require_brightfield
+from texstore.inputs.metadata.positions import position_from
+from texstore.inputs.metadata.resolutions import resolution_of
+from texstore.inputs.pixels.tissue import require_brightfield
+from texstore.inputs.reader.companions import Banded
+from texstore.inputs.reader.crops import require_slides
 from texstore.maps import geo
 from texstore.maps.blocks import ImageFile, as_layers, widest_read
 from texstore.maps.grid import Grid

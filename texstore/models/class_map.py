@@ -16,7 +16,7 @@ from texstore.descriptors.rgb import luma
 from texstore.errors import InputError, UsageError
 from texstore.ingest import Options
 from texstore.ingest.cutting.filling import kept_tiles
-from texstore.inputs.bands import pattern_for
+from texstore.inputs.sources.bands import pattern_for
 from texstore.maps.classes.files import SUFFIXES, write_classes
 from texstore.maps.classes.layers import BLOCK, LAYERS, ClassMap, code_colours
 from texstore.maps.delivery import checked_output

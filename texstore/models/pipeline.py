@@ -14,8 +14,8 @@ from texstore.errors import InputError, TexstoreWarning
 from texstore.evaluate.comparability import Imagery
 from texstore.evaluate.fits.trained import classify_softly
 from texstore.inputs import Picture, Reading, Stack, as_stack, takes_rgb
-from texstore.inputs.array_pages import stated_pages
-from texstore.inputs.resolutions import page_resolution
+from texstore.inputs.arrays.stack import stated_pages
+from texstore.inputs.metadata.resolutions import page_resolution
 from texstore.models.labeller import Labeller
 from texstore.storage.rule import Rule
 from texstore.transformer import TextureFeatures

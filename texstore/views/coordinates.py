@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from texstore.inputs.places import are_of_regions
+from texstore.inputs.features.places import are_of_regions
 from texstore.storage.log import Version
 from texstore.storage.pieces import LABEL_PREFIX
 from texstore.views.codes import group_names, image_names

@@ -28,8 +28,8 @@ from texstore.ingest.files.outlining import notes_of
 from texstore.ingest.options import Options
 from texstore.ingest.tables import STATED_PREFIX
 from texstore.inputs import History, Stack
-from texstore.inputs.array_pages import stated_pages
-from texstore.inputs.tissue import require_brightfield
+from texstore.inputs.arrays.stack import stated_pages
+from texstore.inputs.pixels.tissue import require_brightfield
 from texstore.storage.documents import digest
 from texstore.storage.pieces import LABEL_PREFIX, empty_table, grid_columns, is_outlined, stack
 from texstore.storage.rule import Rule

@@ -14,7 +14,7 @@ from texstore.ingest.cutting.content import fingerprint
 from texstore.ingest.value_range import given_range
 from texstore.inputs import Picture, Reading
 from texstore.inputs.images import both
-from texstore.inputs.tissue import shows_tissue
+from texstore.inputs.pixels.tissue import shows_tissue
 from texstore.storage import features
 from texstore.storage.features import Describer
 from texstore.storage.objects import Objects

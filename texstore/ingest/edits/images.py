@@ -15,7 +15,7 @@ from texstore.ingest.merging.labels import by_file, labels_differ, updated
 from texstore.ingest.merging.own_labels import has_own_labels
 from texstore.ingest.options import flat
 from texstore.ingest.tables import place_of
-from texstore.inputs.labels.paths import Held, Images
+from texstore.inputs.labels.candidates import Held, Images
 from texstore.inputs.labels.tiles import read_tile_rows
 from texstore.storage import log, pieces
 from texstore.storage.draft import put_files

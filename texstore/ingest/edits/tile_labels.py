@@ -5,9 +5,9 @@ import pandas as pd
 
 from texstore.errors import InputError, counted, listing
 from texstore.ingest.merging.runs import cut_by_labels
-from texstore.inputs.labels.paths import Images
+from texstore.inputs.features.places import EXTENT, misfits
+from texstore.inputs.labels.candidates import Images
 from texstore.inputs.labels.tiles import TileRows, in_words, require_agreement
-from texstore.inputs.places import EXTENT, misfits
 from texstore.storage.pieces import LABEL_PREFIX, has_records, is_outlined, label_columns
 from texstore.views.codes import group_names
 from texstore.views.grids import tiles_of

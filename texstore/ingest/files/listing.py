@@ -14,9 +14,9 @@ from texstore.ingest import tables
 from texstore.ingest.attempt import Intake
 from texstore.ingest.files.outlining import Outlining, marks_stamp, require_path
 from texstore.ingest.tables import place_of
-from texstore.inputs.bands import are_stacks, group_bands
-from texstore.inputs.companions import Accompanied
-from texstore.inputs.sources import discover_samples
+from texstore.inputs.reader.companions import Accompanied
+from texstore.inputs.sources.bands import are_stacks, group_bands
+from texstore.inputs.sources.discovery import discover_samples
 from texstore.storage.pieces import LABEL_PREFIX
 
 BATCH_FILES = 50_000

@@ -17,9 +17,9 @@ from texstore.ingest.cutting.finding import found_and_lacking
 from texstore.ingest.files.decoding import Decoded, decode_files
 from texstore.ingest.files.outlining import Outlining
 from texstore.ingest.files.survey import Surveyed, survey_files
-from texstore.inputs.companions import Banded
-from texstore.inputs.files import SMALL_FILE_BYTES
-from texstore.inputs.reader import MOST_BYTES_HELD
+from texstore.inputs.files.base import SMALL_FILE_BYTES
+from texstore.inputs.reader.companions import Banded
+from texstore.inputs.reader.surveys import MOST_BYTES_HELD
 from texstore.storage import receipts, segments
 
 SAMPLE_FILES = 16

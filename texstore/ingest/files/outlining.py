@@ -14,9 +14,9 @@ from texstore.ingest.attempt import Attempt, Intake
 from texstore.ingest.cutting.cuts import Cuts, page_content
 from texstore.ingest.options import Options
 from texstore.inputs import Hashed, Reading, Survey
-from texstore.inputs.companions import Accompanied, joined_stamp
-from texstore.inputs.masks import is_one_file
 from texstore.inputs.outlines.base import MissError
+from texstore.inputs.reader.companions import Accompanied, joined_stamp
+from texstore.inputs.sources.partners import is_one_file
 from texstore.storage.documents import digest
 from texstore.storage.rule import Rule
 

@@ -33,7 +33,7 @@ from texstore.ingest.files.survey import (
     changed_since,
     survey_files,
 )
-from texstore.inputs.files import SMALL_FILE_BYTES
+from texstore.inputs.files.base import SMALL_FILE_BYTES
 from texstore.storage import receipts, root, segments
 from texstore.storage.pieces import COLUMNS, among, is_blank, is_dropped, is_left_out, optional_columns
 from texstore.storage.rule import Rule

@@ -8,7 +8,7 @@ import pandas as pd
 
 from texstore import inputs
 from texstore.ingest.tables import place_of
-from texstore.inputs.bands import images_below
+from texstore.inputs.sources.bands import images_below
 from texstore.storage.pieces import among, is_dropped, whole_digests
 
 _COPY = ["relative", "digest"]

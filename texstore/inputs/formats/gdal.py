@@ -21,7 +21,7 @@ from xml.etree import ElementTree
 from texstore.errors import InputError
 from texstore.inputs import limits
 from texstore.inputs.files import File, printable
-from texstore.inputs.folders import open_file
+from texstore.inputs.files.folders import open_file
 
 Dataset = Any  # rasterio's DatasetReader
 Shown = Mapping[str, File | str | bytes]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texstore.inputs.files import File
-from texstore.inputs.folders import file_entry
+from texstore.inputs.files.folders import file_entry
 from texstore.inputs.images import Picture, Position, Stored, both
 
 _NODATA_TOLERANCE = 2.0**-22

@@ -11,12 +11,12 @@ import numpy as np
 
 from texstore.errors import InputError
 from texstore.inputs import limits
-from texstore.inputs.axes import find_axes
 from texstore.inputs.files import File
 from texstore.inputs.formats import gdal
 from texstore.inputs.formats.headers import Header, kept_images
 from texstore.inputs.formats.rasters import Raster, header_of
 from texstore.inputs.images import Picture, Position, Stored, decode_upright
+from texstore.inputs.metadata.axes import find_axes
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02", b"\x89HDF\r\n\x1a\n")
 
@@ -53,7 +53,7 @@ class _Plane(NamedTuple):
     def position(self, file: File) -> Position:
         import xarray as xr
 
-        from texstore.inputs.positions import position_from
+        from texstore.inputs.metadata.positions import position_from
 
         stated = self.raster.position(file)
         if not all(self.lines):

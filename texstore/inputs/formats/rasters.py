@@ -12,7 +12,7 @@ import numpy as np
 
 from texstore.errors import InputError
 from texstore.inputs.files import File
-from texstore.inputs.folders import file_entry
+from texstore.inputs.files.folders import file_entry
 from texstore.inputs.formats import gdal, vrt, world_files
 from texstore.inputs.formats.headers import Header, kept_images
 from texstore.inputs.images import Colour, Picture, Position, Stored, both, shortest_crs

@@ -14,7 +14,8 @@ from blake3 import blake3
 
 from texstore.buckets import is_s3
 from texstore.errors import InputError, TexstoreError
-from texstore.inputs.files import DiskFile, File, printable
+from texstore.inputs.files import File, printable
+from texstore.inputs.files.base import DiskFile
 
 Parts = Mapping[str, str]
 """The location and the stamp of each other file of a slide."""
@@ -104,7 +105,7 @@ def _copy(file: File, parts: Parts, folder: Path) -> None:
     start = file.location.rfind("/") + 1
     _save(file, folder / file.location[start:])
     for location, stamp in parts.items():
-        from texstore.inputs.buckets import BucketFile
+        from texstore.inputs.files.buckets import BucketFile
 
         part = BucketFile(location)
         if part.stamp() != stamp:

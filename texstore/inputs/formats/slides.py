@@ -14,7 +14,8 @@ import numpy as np
 
 from texstore.buckets import is_s3
 from texstore.errors import InputError
-from texstore.inputs.files import File, stamp_of
+from texstore.inputs.files import File
+from texstore.inputs.files.base import stamp_of
 from texstore.inputs.formats.slide_handles import Parts, RefusedError, opened_slide
 from texstore.inputs.formats.spacings import spacing_of
 from texstore.inputs.formats.whole import UINT8
@@ -98,7 +99,7 @@ def _is_plain(name: str) -> bool:
 def _files_in(folder: str) -> list[tuple[str, str]]:
     """Each file's name and stamp."""
     if is_s3(folder):
-        from texstore.inputs.buckets import bucket_objects
+        from texstore.inputs.files.buckets import bucket_objects
 
         return [(path, stamp) for path, stamp, _ in bucket_objects(folder)]
     return [(path.name, stamp_of(path.stat())) for path in Path(folder).glob("*") if path.is_file()]
@@ -107,7 +108,7 @@ def _files_in(folder: str) -> list[tuple[str, str]]:
 def _stamp(location: str) -> str | None:
     """None for a missing file, which OpenSlide names if the slide needs it."""
     if is_s3(location):
-        from texstore.inputs.buckets import bucket_object
+        from texstore.inputs.files.buckets import bucket_object
 
         return about[0] if (about := bucket_object(location)) else None
     return stamp_of(Path(location).stat()) if Path(location).is_file() else None

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, SubElement
 from texstore.buckets import is_s3
 from texstore.errors import InputError
 from texstore.inputs.files import File, printable
-from texstore.inputs.folders import file_entry, open_file
+from texstore.inputs.files.folders import file_entry, open_file
 from texstore.inputs.formats import gdal
 
 _ADVICE = "Convert it with gdal_translate."

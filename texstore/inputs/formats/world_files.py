@@ -4,7 +4,7 @@ import posixpath
 
 from texstore.errors import InputError
 from texstore.inputs.files import File, printable
-from texstore.inputs.folders import open_file
+from texstore.inputs.files.folders import open_file
 from texstore.inputs.images import Position
 
 _PLACED = (

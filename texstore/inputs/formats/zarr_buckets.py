@@ -7,7 +7,7 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Sto
 from zarr.core.buffer import Buffer, BufferPrototype
 
 from texstore.buckets import requests
-from texstore.inputs.buckets import bucket_object, download
+from texstore.inputs.files.buckets import bucket_object, download
 
 
 class ZarrBucket(Store):

@@ -15,10 +15,10 @@ from zarr.storage import LocalStore
 from texstore.buckets import is_s3
 from texstore.errors import InputError
 from texstore.inputs import limits
-from texstore.inputs.axes import find_axes
-from texstore.inputs.channel_names import coordinate_names
 from texstore.inputs.formats.spacings import multiscale_spacing
 from texstore.inputs.images import Picture, Position, Stored, both
+from texstore.inputs.metadata.axes import find_axes
+from texstore.inputs.metadata.channel_names import coordinate_names
 
 _PHOTOGRAPHS = {"label image", "macro image"}
 _NOT_THE_SPECIMEN = {*_PHOTOGRAPHS, "label", "macro", "overview", "thumbnail", "thumbnail image"}
@@ -163,7 +163,7 @@ def _position(array: zarr.Array, dims: tuple[Any, Any], beside: dict[str, Any]) 
     import dask.array as da
     import xarray as xr
 
-    from texstore.inputs.positions import position_from
+    from texstore.inputs.metadata.positions import position_from
 
     sizes = dict(zip(_axis_names(array), array.shape, strict=False))
     coords: dict[Any, xr.Variable] = {}

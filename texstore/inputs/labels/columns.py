@@ -7,7 +7,8 @@ from operator import ne
 from typing import NamedTuple
 
 from texstore.errors import InputError, UsageError, listing, suggest
-from texstore.inputs.labels.paths import Images, unmatched_table
+from texstore.inputs.labels.candidates import Images
+from texstore.inputs.labels.paths import unmatched_table
 from texstore.inputs.spills import Column
 
 IMAGE_FILE = re.compile(r"\.(png|jpe?g|tiff?|bmp|gif|webp|jp2|p[bgp]m|npy|svs|zarr)$", re.IGNORECASE)

@@ -9,11 +9,10 @@ Each step is a pass over columns that lie on a shelf, so that memory holds only 
 import os
 import posixpath
 import re
-import unicodedata
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, lru_cache, partial
-from itertools import chain, compress, islice, repeat
+from itertools import chain, compress, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,122 +21,28 @@ import numpy as np
 from texstore.buckets import is_s3, overlapping
 from texstore.errors import InputError, listing
 from texstore.inputs.files import printable
-from texstore.inputs.folders import file_entry
-from texstore.inputs.sources import Found, numbered, resolved
-from texstore.inputs.spills import NONE, SEVERAL, Column, Index, Lookup, Sorted, chunks
+from texstore.inputs.files.folders import file_entry, resolved
+from texstore.inputs.labels.candidates import Images
+from texstore.inputs.labels.spellings import (
+    CELLS_AT_ONCE,
+    PAGE,
+    ending_of,
+    folder_spellings,
+    folders_above,
+    tidied,
+    tidy,
+    without_suffix,
+)
+from texstore.inputs.sources.found import Found
+from texstore.inputs.spills import NONE, SEVERAL, Column, Index, Lookup, chosen, chunks
 from texstore.inputs.tallies import Tally
 
 _OTHER_FILE = -3  # beside `NONE` and `SEVERAL`
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|s3:/")
-_PAGE = re.compile(r"#\d+$")
 _S3_PROBES = 32
-_CELLS_AT_ONCE, _FOLDERS_REMEMBERED = 10_000, 50_000
+_FOLDERS_REMEMBERED = 50_000
 
 Fold = Callable[[str], str]
-
-
-class Held(NamedTuple):
-    """What a data set knows of its files. It has no paths, so each `Found.location` is the file's source."""
-
-    image_at: Callable[[str], int | None]  # the index of the file that was ingested from a location
-    pages: Mapping[int, set[int]]  # of each file that has several, counted from 1
-
-
-class Images:
-    """The images that rows may name."""
-
-    def __init__(self, found: Sorted[Found] | Sequence[Found], held: Held | None = None) -> None:
-        self._found, self.held = found, held
-        self.locations, self.relatives = Column(), Column()
-        for some in chunks(found, _CELLS_AT_ONCE):
-            self.locations.extend([image.location for image in some])
-            self.relatives.extend([image.relative for image in some])
-
-    def __len__(self) -> int:
-        return len(self._found)
-
-    @cached_property
-    def found(self) -> Sequence[Found]:
-        return self._found if isinstance(self._found, Sequence) else numbered(self._found)
-
-    @property
-    def paths(self) -> Iterator[str]:
-        """As much as is known of each image's path."""
-        return _tidied(self.locations)
-
-    @property
-    def names(self) -> Iterator[str]:
-        """What the user calls each image: its source, or else its path below the folder given."""
-        return _tidied(self.locations if self.held else self.relatives)
-
-    def name(self, image: int) -> str:
-        return next(islice(self.names, image, None))
-
-    @cached_property
-    def by_location(self) -> Lookup:
-        return Lookup(self.locations, len(self))
-
-    def at(self, places: Iterable[str]) -> np.ndarray:
-        """The image that lies at each place, or a negative number."""
-        if not self.held:
-            return self.by_location.find(places)
-        return np.fromiter((NONE if at is None else at for at in map(self.held.image_at, places)), np.int32)
-
-    def is_at(self, image: int, location: str, place: str) -> bool:
-        return self.held.image_at(place) == image if self.held else location == place
-
-    def below(self, folder: str) -> np.ndarray:
-        """Whether each image lies in a folder, and was found from there or from above."""
-        inside, roots = f"{folder}/", [f"{root}/" for root in (folder, *_above(folder))]
-
-        def is_below(image: int, location: str, relative: str) -> bool:
-            if not self.held:
-                return location.startswith(inside) and location.removesuffix(relative) in roots
-            places = (root + relative for root in roots)
-            return any(place.startswith(inside) and self.is_at(image, location, place) for place in places)
-
-        return np.fromiter(map(is_below, range(len(self)), self.locations, self.relatives), bool)
-
-    def count_named(self, cells: Iterable[str]) -> tuple[int, int]:
-        """How many different cells end in an image's file name, and how many in one without its suffix."""
-        whole, bare = array("q"), array("q")
-        for some in chunks(cells, _CELLS_AT_ONCE):
-            (names, stems), different = self._file_names, [*set(some)]
-            endings = [*map(_file_name, _tidied(different))]
-            is_name = _among(endings, names)
-            is_page = _among([_PAGE.sub("", name) if "#" in name else name for name in endings], names)
-            whole.extend(map(hash, chosen(different, is_name | is_page)))
-            bare.extend(map(hash, chosen(different, _among(endings, stems) & ~is_name)))
-        return _count_different(whole), _count_different(bare)
-
-    @cached_property
-    def _file_names(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted hashes of the names, and of those without their suffixes: all that counting needs."""
-        names, stems = array("q"), array("q")
-        for name in map(_file_name, self.names):
-            names.append(hash(name))
-            stems.append(hash(_without_suffix(name)))
-        return _sorted(names), _sorted(stems)
-
-
-def _file_name(path: str) -> str:
-    return path.rpartition("/")[2].casefold()
-
-
-def _sorted(hashes: "array[int]") -> np.ndarray:
-    """In place, since a copy would double the memory."""
-    (view := np.asarray(hashes)).sort()
-    return view
-
-
-def _count_different(hashes: "array[int]") -> int:
-    ordered = _sorted(hashes)
-    return len(ordered) - int((ordered[1:] == ordered[:-1]).sum())
-
-
-def _among(names: list[str], hashes: np.ndarray) -> np.ndarray:
-    wanted = np.fromiter(map(hash, names), np.int64)
-    return hashes.searchsorted(wanted) < hashes.searchsorted(wanted, "right")
 
 
 def match_rows(
@@ -155,17 +60,13 @@ def match_rows(
 
     matched = match(paths)
     left = matched == NONE
-    left[left] = np.fromiter(map(bool, map(_PAGE.search, chosen(paths, left))), bool)
+    left[left] = np.fromiter(map(bool, map(PAGE.search, chosen(paths, left))), bool)
     if pages := Column(chosen(paths, left)):
-        matched[left] = match(Column(_PAGE.sub("", path) for path in pages))
+        matched[left] = match(Column(PAGE.sub("", path) for path in pages))
         _require_all_pages(pages, matched[left], images, title)
     if images and not (matched >= 0).any():
         raise unmatched_table(title, paths, images)
     return matched
-
-
-def chosen(texts: Iterable[str], is_chosen: np.ndarray) -> Iterator[str]:
-    return compress(texts, is_chosen.data) if is_chosen.any() else iter(())
 
 
 def unmatched_table(title: str, paths: Column, images: Images) -> InputError:
@@ -208,12 +109,12 @@ class _Matcher:
         self.matched = np.full(len(paths), NONE, np.int32)
         self.folder, self.working_folder = resolved(folder or ".").rstrip("/"), resolved(".").rstrip("/")
         self.starts_in_folder = False  # whether some row has shown where the table's paths start
-        self.spellings = lru_cache(_FOLDERS_REMEMBERED)(_spellings)
+        self.spellings = lru_cache(_FOLDERS_REMEMBERED)(folder_spellings)
         self.suffixes_in = lru_cache(_FOLDERS_REMEMBERED)(_suffixes_in)
 
     @property
     def paths(self) -> Iterator[str]:
-        return _tidied(self.written)
+        return tidied(self.written)
 
     def by_place(self) -> None:
         """Absolute paths, and those that start in the table's folder."""
@@ -226,7 +127,7 @@ class _Matcher:
             return Tally()
         self._look_up(rows, lambda: self.images.names, str)
         self._from_other_folders()
-        for fold in (str, str.casefold, _without_suffix):
+        for fold in (str, str.casefold, without_suffix):
             if fold is not str:
                 self._look_up(self._left(), lambda: self.images.names, fold)
             self._by_ending(fold)
@@ -254,7 +155,7 @@ class _Matcher:
 
     def _from_other_folders(self) -> None:
         """Paths that start in the working folder, or above the table's."""
-        for folder in [self.working_folder, *_above(self.folder)] if self.is_file else []:
+        for folder in [self.working_folder, *folders_above(self.folder)] if self.is_file else []:
             self._from(folder, self._left() & (self.depths > 1))
 
     @cached_property
@@ -266,7 +167,7 @@ class _Matcher:
         """A bare name, or a path that starts above or below the folder given."""
         for depth in dict.fromkeys(self.depths[self._left()].data):
             rows = self._left() & (self.depths == depth)
-            self._look_up(rows, lambda: map(_ending, self.images.paths, repeat(depth)), fold)  # noqa: B023
+            self._look_up(rows, lambda: map(ending_of, self.images.paths, repeat(depth)), fold)  # noqa: B023
 
     def _look_up(self, rows: np.ndarray, names: Callable[[], Iterable[str]], fold: Fold) -> None:
         if not rows.any():
@@ -278,7 +179,7 @@ class _Matcher:
             return (fold(name) if own else "" for name, own in zip(names(), self._is_own.data, strict=True))
 
         # A row that has a suffix keeps it: `a.jpg` does not mean `a.png`.
-        spell = str.casefold if fold is _without_suffix else fold
+        spell = str.casefold if fold is without_suffix else fold
         self.matched[rows] = Lookup(keys(), len(self.images)).find(map(spell, chosen(self.paths, rows)))
         for path in chosen(self.paths, self.matched == SEVERAL):
             raise self._ambiguity(path, compress(self.images.locations, map(spell(path).__eq__, keys())))
@@ -293,7 +194,7 @@ class _Matcher:
             return
         is_taken = np.zeros(len(self.images), bool)
         is_taken[self.matched[self.matched >= 0]] = True
-        namesakes = cache(lambda: Index(self.images.found, lambda image: [_tidy(image.relative)]))
+        namesakes = cache(lambda: Index(self.images.found, lambda image: [tidy(image.relative)]))
         # Where a table covers several folders, the one whose name agrees best with an image's is its own.
         best: dict[str, dict[str, int]] = {}
         pairs: dict[tuple[str, str], int] = {}  # a number for each root of images with each start of rows
@@ -312,18 +213,18 @@ class _Matcher:
     def _claim(self, path: str, namesakes: Index[Found]) -> tuple[int, str, str, int] | None:
         """The image whose relative path ends the row's, what precedes that in each, and how much agrees."""
         for depth in range(path.count("/"), 0, -1):
-            if found := dict(namesakes.find(relative := _ending(path, depth))):
+            if found := dict(namesakes.find(relative := ending_of(path, depth))):
                 break
         else:
             return None
-        shared = {image: _shared_ending(path, _tidy(found[image].location)) for image in found}
+        shared = {image: _shared_ending(path, tidy(found[image].location)) for image in found}
         image, *others = (image for image in shared if shared[image] == max(shared.values()))
         if others:
             raise self._ambiguity(path, (found[each].location for each in (image, *others)))
         start, is_absolute = path.removesuffix(relative), bool(_ABSOLUTE.match(path))
         if shared[image] == depth and (not is_absolute or _is_on_this_machine(start)):
             return None
-        known = _tidy(found[image].location)
+        known = tidy(found[image].location)
         if _are_siblings(path, known) if is_absolute else not path.endswith(f"/{known}"):
             return None
         return image, found[image].location.removesuffix(found[image].relative), start, shared[image] - depth
@@ -342,7 +243,7 @@ class _Matcher:
 
     def _rivals(self, folder: str, rows: np.ndarray, is_home: bool) -> Iterator[tuple[_Row, str]]:
         """Rows that, read from a folder, are about something else than their image; each with its place."""
-        for some in chunks(self._suspects(folder, rows, is_home) if rows.any() else (), _CELLS_AT_ONCE):
+        for some in chunks(self._suspects(folder, rows, is_home) if rows.any() else (), CELLS_AT_ONCE):
             existing = _existing([place for _, place in some])
             for row, place in some:
                 # The folder that a row spells out holds such files, so the row is about that folder.
@@ -384,34 +285,10 @@ class _Matcher:
 def _variants(row: _Row, is_home: bool) -> set[str]:
     """A row's path with its image's own letters and suffix; at the table's home, with its folders too."""
     depth, image = row.path.count("/") + 1, row.image
-    respelt = _ending(image.location, depth)
-    if _ABSOLUTE.match(row.path) or not _tidy(respelt).casefold().startswith(row.path.casefold()):
+    respelt = ending_of(image.location, depth)
+    if _ABSOLUTE.match(row.path) or not tidy(respelt).casefold().startswith(row.path.casefold()):
         return {row.written.replace("\\", "/")}
     return {respelt, image.relative} if is_home and depth <= image.relative.count("/") else {respelt}
-
-
-def _tidied(paths: Iterable[str]) -> Iterator[str]:
-    """Most paths are tidy as they are, which is quicker to tell of many together."""
-
-    def tidied(some: list[str]) -> Iterable[str]:
-        text = "\n".join([*some, ""])
-        is_tidy = text.isascii() and not any(mark in text for mark in ("\\", "./", "//", "/\n"))
-        return some if is_tidy else map(_tidy, some)
-
-    return chain.from_iterable(map(tidied, chunks(paths, _CELLS_AT_ONCE)))
-
-
-def _tidy(path: str) -> str:
-    path = unicodedata.normalize("NFC", printable(path)).replace("\\", "/")
-    return posixpath.normpath(path) if "./" in path or "//" in path else path.rstrip("/")
-
-
-def _without_suffix(path: str) -> str:
-    return posixpath.splitext(path)[0].casefold()
-
-
-def _ending(path: str, depth: int) -> str:
-    return "/".join(path.rsplit("/", depth)[-depth:])
 
 
 def _shared_ending(path: str, other: str) -> int:
@@ -428,24 +305,6 @@ def _are_siblings(path: str, other: str) -> bool:
 def _is_on_this_machine(folder: str) -> bool:
     parent = posixpath.dirname(folder.rstrip("/"))
     return parent not in ("", "/") and os.path.isdir(parent)  # noqa: PTH112
-
-
-def _above(folder: str) -> list[str]:
-    names = folder.split("/")
-    return ["/".join(names[:depth]) for depth in range(len(names) - 1, 2 if is_s3(folder) else 0, -1)]
-
-
-def _spellings(folder: str, path: str) -> list[str]:
-    """What an image's location may call a folder: links are resolved down to a root, and no further."""
-    whole = path if is_s3(path) or path.startswith(("/", "~/")) or Path(path).drive else f"{folder}/{path}"
-    if is_s3(whole):
-        return [f"s3://{posixpath.normpath(whole.removeprefix('s3://'))}"]
-    names = whole.rstrip("/").split("/")
-    spellings = (
-        posixpath.normpath(posixpath.join(resolved("/".join([*names[:depth], ""])), *names[depth:]))
-        for depth in range(len(names), 0, -1)
-    )
-    return list(dict.fromkeys(spelling.rstrip("/") for spelling in spellings))
 
 
 def _suffixes_in(folder: str) -> set[str]:

@@ -23,9 +23,9 @@ import numpy as np
 import pandas as pd
 
 from texstore.errors import InputError, listing
-from texstore.inputs.folders import open_file
+from texstore.inputs.files.folders import open_file
+from texstore.inputs.labels.candidates import Images
 from texstore.inputs.labels.columns import IMAGE_FILE, Sheet, has_role, is_path_heading
-from texstore.inputs.labels.paths import Images
 from texstore.inputs.limits import MOST_TABLE_BYTES
 from texstore.inputs.spills import Column, chunks
 from texstore.shelf import HELD_BYTES, Shelf

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from texstore.errors import InputError
+from texstore.inputs.features.places import EXTENT, in_pixels
+from texstore.inputs.labels.candidates import Images
 from texstore.inputs.labels.columns import Sheet, is_export, is_of_tiles, other_columns
-from texstore.inputs.labels.images import Table, checked_cells
-from texstore.inputs.labels.paths import Images, match_rows
+from texstore.inputs.labels.labeller import Table, checked_cells
+from texstore.inputs.labels.paths import match_rows
 from texstore.inputs.labels.tables import read_table
-from texstore.inputs.places import EXTENT, in_pixels
 from texstore.inputs.spills import Column
 from texstore.inputs.tallies import Tally
 

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from texstore.inputs.companions import stamp_with
-from texstore.inputs.folders import Each, in_turn
+from texstore.inputs.files.folders import Each, in_turn
 from texstore.inputs.images import Page
-from texstore.inputs.masks import Partners, find_partners
 from texstore.inputs.outlines import vectors
 from texstore.inputs.outlines.base import Outlines
 from texstore.inputs.outlines.label_images import open_label_image
-from texstore.inputs.reader import Openable
-from texstore.inputs.sources import Found
+from texstore.inputs.reader.companions import stamp_with
+from texstore.inputs.reader.opened import Openable
+from texstore.inputs.sources.found import Found
+from texstore.inputs.sources.partners import Partners, find_partners
 from texstore.inputs.spills import Sorted
 
 ENDING = re.compile(

@@ -9,14 +9,14 @@ import pandas as pd
 
 from texstore.errors import InputError
 from texstore.inputs import limits
-from texstore.inputs.conversion import stored_samples
 from texstore.inputs.files import printable
 from texstore.inputs.images import Crop, Page, Stored, decode_upright, require_placed_alike, upright
 from texstore.inputs.outlines.base import Areas, Outlines, between, crops_of, region_table, shape_of, within
 from texstore.inputs.outlines.connection import ConnectedAreas, Patchwork
 from texstore.inputs.outlines.runs import extents_in, joined
 from texstore.inputs.outlines.votes import Pair
-from texstore.inputs.reader import Openable, opened_images
+from texstore.inputs.pixels.conversion import stored_samples
+from texstore.inputs.reader.opened import Openable, opened_images
 
 CROP_SIDE = 2048
 _FEWEST_ROWS = 64

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from texstore.errors import UsageError
-from texstore.inputs.arrays import Stack
+from texstore.inputs.arrays.stack import Stack
 from texstore.inputs.outlines.label_images import AREA_NAME, LabelImage
 
 _PIXELS_A_STACK = 1 << 21

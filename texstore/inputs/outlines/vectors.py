@@ -15,8 +15,8 @@ from blake3 import blake3
 
 from texstore.errors import InputError, listing
 from texstore.inputs.files import File, printable
-from texstore.inputs.folders import file_entry
-from texstore.inputs.reader import Openable, opened_file
+from texstore.inputs.files.folders import file_entry
+from texstore.inputs.reader.opened import Openable, opened_file
 
 SUFFIXES = frozenset({"geojson", "json", "shp", "gpkg"})
 

@@ -21,7 +21,7 @@ from texstore.ingest.attempt import Intake
 from texstore.ingest.cutting import plan
 from texstore.ingest.files.outlining import notes_of
 from texstore.inputs import History, Page, Reading, Stack
-from texstore.inputs.array_pages import stated_pages
+from texstore.inputs.arrays.stack import stated_pages
 from texstore.models.labeller import Labeller
 from texstore.models.prediction.pieces import Labelled, Piece, label_pieces, pieces_of, plan_tasks
 from texstore.models.prediction.result import Images, image_keys, prediction_of

@@ -15,7 +15,7 @@ from texstore.buckets import is_s3
 from texstore.errors import InputError, UsageError
 from texstore.export import drafts
 from texstore.inputs.files import File
-from texstore.inputs.folders import open_file
+from texstore.inputs.files.folders import open_file
 from texstore.storage.documents import DIGEST_DIGITS, Json, digest
 
 _DOCUMENT = "model.json"  # the first member

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, groupby, islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from blake3 import blake3
 
 from texstore.buckets import is_s3
 from texstore.errors import InputError, TexstoreWarning
-from texstore.inputs.files import DiskFile, File, printable, stamp_of
+from texstore.inputs.files.base import DiskFile, File, printable, stamp_of
 from texstore.inputs.spills import Sorted, chunks
 
 _JUNK = frozenset(
@@ -110,7 +111,7 @@ def zarr_stamp(location: str) -> str:
 def open_file(location: str) -> File:
     if not is_s3(location):
         return DiskFile(location)
-    from texstore.inputs.buckets import BucketFile
+    from texstore.inputs.files.buckets import BucketFile
 
     return BucketFile(location)
 
@@ -120,7 +121,7 @@ def file_entry(location: str) -> Entry | None:
     name = location.rpartition("/")[2]
     if not is_s3(location):
         return Entry(name, *_examine(location)) if os.path.isfile(location) else None  # noqa: PTH113
-    from texstore.inputs.buckets import bucket_object
+    from texstore.inputs.files.buckets import bucket_object
 
     about = bucket_object(location)
     return Entry(name, *about) if about else None
@@ -243,7 +244,7 @@ def _examine(path: str) -> About:
 
 def _objects(root: str) -> Iterator[_Object]:
     """One flat listing, arranged by folder: a request for each folder would be far slower."""
-    from texstore.inputs.buckets import bucket_objects
+    from texstore.inputs.files.buckets import bucket_objects
 
     def arranged(listed: Iterable[tuple[str, str, int]]) -> Iterator[_Object]:
         objects, empty, namesakes, last = Sorted(_Object._make), set[str](), set[str](), ""
@@ -302,3 +303,9 @@ def _bucket_zarr(root: str, prefix: str, files: Iterable[_Object]) -> Iterator[E
         wells.get("/".join(folders), []).append(entry._replace(path=path))
     for well, inside in (wells or {"": entries}).items():
         yield _as_one(f"{prefix}{well}".removesuffix("/"), inside)
+
+
+def resolved(source: str) -> str:
+    return (
+        source.rstrip("/") if is_s3(source) else Path(os.path.realpath(Path(source).expanduser())).as_posix()
+    )

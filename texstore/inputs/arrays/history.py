@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self
 
 from texstore.errors import InputError
-from texstore.inputs.conversion import Reading
+from texstore.inputs.pixels.conversion import Reading
 
 _PREFIX = "texstore_"
 

@@ -1,15 +1,19 @@
 """Putting the bands of an image together, once each of their files has been read as any file is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
 from texstore.errors import InputError, counted
 from texstore.inputs import limits
-from texstore.inputs.companions import Banded
 from texstore.inputs.files import printable
 from texstore.inputs.images import Band, Page, Picture, both, require_placed_alike
+from texstore.inputs.pixels.conversion import Reading
+from texstore.inputs.reader.companions import Banded
 
 
 def stacked_pages(image: Banded, pages: Sequence[Sequence[Page]]) -> tuple[Page, ...]:
@@ -74,3 +78,13 @@ def _widened(files: dict[str, Page]) -> np.dtype:
                     "without loss. Convert one of them."
                 )
     return np.result_type(*types)
+
+
+def with_mask(source: Banded, mask: Any) -> Iterator[tuple[Any, Any]]:
+    if source.fault:
+        raise InputError(source.fault)
+    return zip_longest(source.files, [mask])
+
+
+def as_bands(reading: Reading) -> Reading:
+    return replace(reading, channels="keep")

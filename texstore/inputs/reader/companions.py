@@ -7,7 +7,7 @@ from blake3 import blake3
 
 from texstore.inputs import formats
 from texstore.inputs.files import File
-from texstore.inputs.folders import file_entry, is_zarr, open_file, zarr_stamp
+from texstore.inputs.files.folders import file_entry, is_zarr, open_file, zarr_stamp
 from texstore.inputs.formats import world_files
 
 _PARTS_ENDINGS = tuple(f".{suffix}" for suffix in formats.SUFFIXES_WITH_PARTS)

@@ -12,11 +12,12 @@ import pandas as pd
 
 from texstore.errors import InputError, UsageError, listing
 from texstore.inputs import spills
+from texstore.inputs.labels.candidates import Held, Images
 from texstore.inputs.labels.columns import column_name, find_paths, other_columns
-from texstore.inputs.labels.paths import Held, Images, chosen, match_rows
+from texstore.inputs.labels.paths import match_rows
 from texstore.inputs.labels.tables import as_text, read_table
-from texstore.inputs.sources import Found
-from texstore.inputs.spills import Column, Sorted, chunks, dealt
+from texstore.inputs.sources.found import Found
+from texstore.inputs.spills import Column, Sorted, chosen, chunks, dealt
 from texstore.inputs.tallies import Tally
 from texstore.shelf import Bins, Shelf
 

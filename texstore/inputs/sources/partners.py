@@ -11,8 +11,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from texstore.errors import InputError, listing
-from texstore.inputs.folders import Each, file_entry, in_turn, is_zarr
-from texstore.inputs.sources import MASK_ENDING, Found, discover_sorted, numbered
+from texstore.inputs.files.folders import Each, file_entry, in_turn, is_zarr
+from texstore.inputs.sources.discovery import discover_sorted
+from texstore.inputs.sources.found import Found, numbered
+from texstore.inputs.sources.searches import MASK_ENDING
 from texstore.inputs.spills import NONE, Index, Sorted
 
 

@@ -17,7 +17,15 @@ import pandas as pd
 import xarray as xr
 
 from texstore.errors import InputError, TexstoreWarning, counted, listing
-from texstore.inputs.places import COORDINATES, EXTENT, Coordinates, find_places, is_text, may_place, misfits
+from texstore.inputs.features.places import (
+    COORDINATES,
+    EXTENT,
+    Coordinates,
+    find_places,
+    is_text,
+    may_place,
+    misfits,
+)
 
 _BATCH_BYTES = 16 << 20
 _SIGNS = ("content", *EXTENT)  # these do not find a row's tile, but show whether it has changed

@@ -1,12 +1,10 @@
-"""From what the user names (folders, files, globs, S3 prefixes) to the images that they mean."""
+"""Gathering the images of all the sources, each once and with its companions."""
 
-import errno
 import os
 import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import count, groupby
 from operator import itemgetter
@@ -16,23 +14,36 @@ from typing import Any, NamedTuple
 from texstore.buckets import is_s3, overlapping
 from texstore.errors import InputError, TexstoreError, UsageError, listing
 from texstore.inputs import formats
-from texstore.inputs.companions import (
-    Accompanied,
-    Banded,
+from texstore.inputs.files import printable
+from texstore.inputs.files.folders import (
+    About,
+    Each,
+    Entry,
+    examine,
+    in_turn,
+    open_file,
+    resolved,
+)
+from texstore.inputs.formats import world_files
+from texstore.inputs.reader.companions import (
     companions_of,
     has_parts,
     joined_stamp,
     side_files,
     stamp_with,
 )
-from texstore.inputs.files import printable
-from texstore.inputs.folders import About, Each, Entry, Folder, examine, file_entry, in_turn, open_file, walk
-from texstore.inputs.formats import world_files
-from texstore.inputs.spills import Numbered, Sorted, chunks
+from texstore.inputs.sources.found import Found, as_record, from_record, sorted_images
+from texstore.inputs.sources.searches import (
+    WILDCARD,
+    Search,
+    in_folder,
+    in_glob,
+    named_file,
+    why_nothing,
+)
+from texstore.inputs.spills import Sorted, chunks
 from texstore.inputs.tallies import Tally
 
-MASK_ENDING = re.compile(r"[-_. ]mask(?=\.[^./]*$)", re.IGNORECASE)
-_WILDCARD = re.compile(r"[*?\[]")
 # Images that cannot be read are listed all the same, so that an ingest fails and does not go without them.
 _IMAGE_SUFFIXES = formats.SUFFIXES | {"heic", "heif", "jxl", "dcm", "exr", "czi", "nd2"}
 # What systems leave in folders, and what GIS programs keep beside a raster.
@@ -49,35 +60,9 @@ _FILES_AT_ONCE, _REQUESTS_AT_ONCE = 20_000, 16
 _COMPLETE, _IMAGE, _SIDE, _OTHER = range(4)
 
 
-class Found(NamedTuple):
-    """An image file, or a Zarr folder."""
-
-    location: str  # absolute, or an s3:// URL. Links are resolved down to `root`, and no further
-    relative: str  # to `root`, with forward slashes; always valid text
-    root: str  # the folder given; for files, the nearest that holds them all; for a glob, its fixed start
-    stamp: str  # changes when the file or a companion may have; "" if it is too fresh to trust
-    size: int  # in bytes
-    companions: tuple[str, ...] = ()  # the locations of its side files and its parts
-    bands: Banded | None = None  # if it is several files. No file lies at its `location` then
-    mentions: tuple[int, ...] = ()  # the positions of the sources that name or hold it
-
-    @property
-    def source(self) -> Accompanied | Banded:
-        """What to survey."""
-        return self.bands or Accompanied(self.location, self.companions)
-
-
 class Discovery(NamedTuple):
     images: Sorted[Found]  # by relative path
     notes: list[str]  # sentences about the files that were passed over
-
-
-class _Search(NamedTuple):
-    """A walk below one root, which has begun."""
-
-    root: str
-    listed: Iterator[Folder | Entry]
-    is_wanted: Callable[[str], bool]
 
 
 def discover(sources: Sequence[str | os.PathLike], exclude: Sequence[str] = ()) -> list[Found]:
@@ -98,14 +83,6 @@ def discover_sorted(
     return sorted_images(_Gathering(sources, exclude, each, suffixes).images())
 
 
-def sorted_images(found: Iterable[Found]) -> Sorted[Found]:
-    """By relative path."""
-    images = Sorted(_from_record)
-    for image in found:
-        images.add(_as_record(image))
-    return images
-
-
 def discover_samples(
     sources: Sequence[str | os.PathLike], exclude: Sequence[str] = (), each: Each = in_turn
 ) -> Discovery:
@@ -119,19 +96,6 @@ def discover_samples(
             f"Files not read, by suffix: {_by_suffix(unread)}. If some are images, name them one by one."
         )
     return Discovery(images, notes)
-
-
-def numbered(images: Iterable[Found]) -> Sequence[Found]:
-    return Numbered(images, Found._make)
-
-
-def _as_record(image: Found) -> tuple[Any, ...]:
-    """A plain tuple, which sorts by relative path and is quick to write."""
-    return image.relative, image.location, *image[2:]
-
-
-def _from_record(record: tuple[Any, ...]) -> Found:
-    return Found(record[1], record[0], *record[2:])
 
 
 class _Gathering:
@@ -201,18 +165,18 @@ class _Gathering:
         holding = [self._searched[search] for search in searches if search in self._searched]
         return tuple(sorted([*holding, *self._naming.get(location, ())]))
 
-    def _begin(self, source: str) -> Entry | _Search:
-        return _named_file(source) or _in_folder(source, self._excluded, self._each)
+    def _begin(self, source: str) -> Entry | Search:
+        return named_file(source) or in_folder(source, self._excluded, self._each)
 
-    def _search(self, source: str, search: _Search, position: int) -> None:
+    def _search(self, source: str, search: Search, position: int) -> None:
         others = self._add(search, position)
-        if self._roots[-1] is None and _WILDCARD.search(source) and not Path(source).is_dir():
-            others = self._add(_in_glob(source, self._excluded, self._each), position)
+        if self._roots[-1] is None and WILDCARD.search(source) and not Path(source).is_dir():
+            others = self._add(in_glob(source, self._excluded, self._each), position)
         if self._roots[-1] is None:
             held = f" The files there, by suffix: {_by_suffix(others)}." if others else ""
-            raise InputError(_why_nothing(source) + held)
+            raise InputError(why_nothing(source) + held)
 
-    def _add(self, search: _Search, position: int) -> Counter[str]:
+    def _add(self, search: Search, position: int) -> Counter[str]:
         """Returns the suffixes of the files that are no images."""
         root, number, others = search.root, len(self._roots), Counter[str]()
         self._roots.append(None)
@@ -293,7 +257,7 @@ def _spellings(companions: Iterable[tuple[str, ...]]) -> set[str]:
 
 def _split_ground_truth(found: Iterable[Found]) -> tuple[Sorted[Found], Tally]:
     """The samples, and the marks of their defects: what a folder `ground_truth` beside `test` holds."""
-    samples, doubtful, marks = Sorted(_from_record), Sorted(_from_record), Tally()
+    samples, doubtful, marks = Sorted(from_record), Sorted(from_record), Tally()
     tested: set[tuple[str, str]] = set()
     for (root, folder), images in groupby(
         found, lambda image: (image.root, image.relative.rpartition("/")[0])
@@ -301,12 +265,12 @@ def _split_ground_truth(found: Iterable[Found]) -> tuple[Sorted[Found], Tally]:
         tested.update((root, folder[: test.start()]) for test in _TEST.finditer(f"{folder}/"))
         kept = doubtful if _GROUND_TRUTH.match(f"{folder}/") else samples
         for image in images:
-            kept.add(_as_record(image))
+            kept.add(as_record(image))
     for image in doubtful:
         if (match := _GROUND_TRUTH.match(image.relative)) and (image.root, match[1]) in tested:
             marks.add(image.relative)
         else:
-            samples.add(_as_record(image))
+            samples.add(as_record(image))
     return samples, marks
 
 
@@ -323,39 +287,7 @@ def _by_suffix(counts: Counter[str]) -> str:
     return listing((f"{counts[suffix]:,} {suffix}" for suffix in ranked), 20)
 
 
-def resolved(source: str) -> str:
-    return (
-        source.rstrip("/") if is_s3(source) else Path(os.path.realpath(Path(source).expanduser())).as_posix()
-    )
-
-
-def _named_file(source: str) -> Entry | None:
-    """The file that a source names by itself, with its whole path."""
-    if not source:
-        raise UsageError("A source is an empty text. Name a folder of images, a file or a glob.")
-    folder, name = os.path.split(source)
-    place = source if is_s3(source) else f"{resolved(folder).rstrip('/')}/{name}"
-    entry = file_entry(place) if name else None
-    return entry._replace(path=place) if entry else None
-
-
-def _in_folder(folder: str, excluded: set[str], each: Each, glob: Sequence[str] = ()) -> _Search:
-    root = resolved(folder).rstrip("/")
-
-    def enter(path: str) -> bool:
-        return f"{root}/{path}" not in excluded and _matches(path.split("/"), glob, partly=True)
-
-    def is_wanted(path: str) -> bool:
-        is_mask = root in excluded and MASK_ENDING.search(path)  # the masks lie among the images
-        return (
-            not is_mask and f"{root}/{path}" not in excluded and (not glob or _matches(path.split("/"), glob))
-        )
-
-    exists = is_s3(root) or os.path.isdir(f"{root}/")  # noqa: PTH112
-    return _Search(root, walk(root, enter, each) if exists else iter(()), is_wanted)
-
-
-def _files_of(search: _Search, suffixes: frozenset[str]) -> Iterator[tuple[str, str, int, About | None]]:
+def _files_of(search: Search, suffixes: frozenset[str]) -> Iterator[tuple[str, str, int, About | None]]:
     """Each file's path, that of the image that it is or belongs to, its kind, and what is known of it."""
     for listed in search.listed:
         if isinstance(listed, Entry):
@@ -384,26 +316,6 @@ def _files_of(search: _Search, suffixes: frozenset[str]) -> Iterator[tuple[str, 
                 yield path, path, _OTHER, about
 
 
-def _in_glob(source: str, excluded: set[str], each: Each) -> _Search:
-    parts = (source if is_s3(source) else Path(source).expanduser().as_posix()).rstrip("/").split("/")
-    fixed = 0
-    # A folder that is really called `scans [1]` is no pattern.
-    while fixed < len(parts) - 1 and (
-        not _WILDCARD.search(parts[fixed]) or Path("/".join(parts[: fixed + 1])).is_dir()
-    ):
-        fixed += 1
-    return _in_folder("/".join([*parts[:fixed], ""]) or ".", excluded, each, parts[fixed:])
-
-
-def _matches(path: Sequence[str], glob: Sequence[str], partly: bool = False) -> bool:
-    """Whether a path is at or below a match; with `partly`, also whether it is on the way to one."""
-    if not glob or not path:
-        return not glob or partly
-    if glob[0] == "**":
-        return partly or any(_matches(path[skip:], glob[1:]) for skip in range(len(path) + 1))
-    return fnmatchcase(path[0], glob[0]) and _matches(path[1:], glob[1:], partly)
-
-
 def _under_one_root(named: dict[str, Entry]) -> Iterator[tuple[str, list[Entry]]]:
     """Files named one by one get the labels that they would get had the shell not expanded their glob."""
     for remote in (False, True):
@@ -411,19 +323,3 @@ def _under_one_root(named: dict[str, Entry]) -> Iterator[tuple[str, list[Entry]]
         shared = os.path.commonprefix([place.split("/")[:-1] for place in places])  # noqa: RUF071
         root = "/".join(shared)
         yield root, [named[place]._replace(path=place[len(root) + 1 :]) for place in places]
-
-
-def _why_nothing(source: str) -> str:
-    name = printable(source)
-    try:
-        if not is_s3(source):
-            Path(source).expanduser().stat()
-    except OSError as error:
-        if error.errno == errno.ELOOP:
-            return f"{name} is a symlink loop. Point the link at a folder of images."
-        if error.errno != errno.ENOENT:
-            return f"Cannot read {name}: {error.strerror}."
-        if _WILDCARD.search(source):
-            return f"No image matches {name}. Check the pattern."
-        return f"{name} does not exist. Check the path."
-    return f"No images were found in {name}. Give a folder of PNG, JPEG, TIFF or other image files."

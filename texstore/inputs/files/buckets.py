@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from texstore.buckets import bucket_and_key, requests
 from texstore.errors import InputError
-from texstore.inputs.files import HEAD_BYTES, File, Span
+from texstore.inputs.files.base import HEAD_BYTES, File, Span
 
 _CHEAP_GAP = 1 << 20  # reading over this many bytes takes less time than another request
 _REQUESTS_AT_ONCE = 10

@@ -12,12 +12,14 @@ from operator import itemgetter
 from typing import Any
 
 from texstore.errors import InputError, UsageError, listing
-from texstore.inputs.companions import Accompanied, Banded, banded_stamp
-from texstore.inputs.conversion import Reading
 from texstore.inputs.files import printable
+from texstore.inputs.files.folders import resolved
 from texstore.inputs.ordering import natural_key
-from texstore.inputs.reader import read_pages
-from texstore.inputs.sources import Found, discover_sorted, resolved, sorted_images
+from texstore.inputs.pixels.conversion import Reading
+from texstore.inputs.reader.companions import Accompanied, Banded, banded_stamp
+from texstore.inputs.reader.pages import read_pages
+from texstore.inputs.sources.discovery import discover_sorted
+from texstore.inputs.sources.found import Found, sorted_images
 from texstore.inputs.spills import Sorted
 
 _SEPARATORS = re.compile(r"[\W_]+")

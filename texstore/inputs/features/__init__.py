@@ -1,0 +1,1 @@
+"""Features that were made elsewhere, and the tiles that their rows belong to."""

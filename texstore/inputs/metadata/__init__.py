@@ -1,0 +1,1 @@
+"""What files and arrays alike say of an image: its axes, its bands' names, its position and resolution."""

@@ -1,0 +1,1 @@
+"""What is done to decoded samples before they are cut into tiles and described."""

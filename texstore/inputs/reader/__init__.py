@@ -1,0 +1,1 @@
+"""Opening an image's files, surveying them, and reading a page or a crop."""
