@@ -75,9 +75,26 @@ def test_an_edited_export_comes_back(tiled, tmp_path):
     assert after["label"].tolist() == table["label"].tolist()
 
 
-def test_rows_of_an_export_that_agree_speak_for_their_image(tiled):
+def test_an_export_that_was_cut_down_labels_only_its_own_tiles(tiled):
     after = tiled.relabel(tiled.to_dataframe()[:2].assign(label="c")).to_dataframe()
-    assert (after["label"] == "c").equals(after["source"] == "a/one.tif")
+    assert np.flatnonzero(after["label"] == "c").tolist() == [0, 1]
+
+
+def test_a_cell_that_one_row_of_an_export_fills_is_that_tiles_alone(tiled):
+    table = tiled.to_dataframe()
+    after = tiled.relabel(table.assign(flaw=np.where(table.index == 1, "crack", ""))).to_dataframe()
+    assert np.flatnonzero(after["flaw"] == "crack").tolist() == [1]
+
+
+def test_an_export_whose_rows_agree_on_all_of_an_image_labels_the_image(store, scenes, tmp_path):
+    def ingest(columns):
+        tifffile.imwrite(tmp_path / "mask.tif", np.tile(np.arange(48) < columns, (32, 1)).astype(np.uint8))
+        return store.ingest("masked", scenes, tile=16, masks=tmp_path / "mask.tif", min_valid=0.5)
+
+    half = ingest(columns=32)
+    half.relabel(half.to_dataframe().query("source == 'a/one.tif'").assign(label="c"))
+    table = ingest(columns=48).to_dataframe()
+    assert table.loc[table["label"] == "c", "source"].tolist() == ["a/one.tif"] * 6
 
 
 def test_a_files_label_reaches_all_its_tiles(tiled):
@@ -93,3 +110,14 @@ def test_wrong_rows_are_named(tiled):
         tiled.relabel(rows.assign(x=[16, 5]))
     with pytest.warns(TexstoreWarning, match=r"no image.*gone\.tif"):
         tiled.relabel(rows.assign(source=["a/one.tif", "gone.tif"]))
+
+
+@pytest.mark.parametrize("headings", [("source", "region"), ("Source", " Region"), ("file", "region")])
+def test_a_table_cut_down_to_one_region_labels_only_that(store, scenes, tmp_path, headings):
+    tifffile.imwrite(
+        tmp_path / "cells.tif", np.arange(1, 4, dtype=np.uint8).repeat(16) * np.ones((32, 1), "u1")
+    )
+    cells = store.ingest("cells", scenes / "a", regions=tmp_path / "cells.tif")
+    rows = pd.DataFrame([("one.tif", 2, "mitotic")], columns=[*headings, "label"])
+    after = cells.relabel(rows).to_dataframe()
+    assert after.loc[after["label"] != "", ["source", "region"]].to_numpy().tolist() == [["one.tif", "2"]]

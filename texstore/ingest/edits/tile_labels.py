@@ -50,11 +50,15 @@ class TileLabels:
     def are_about_files(self) -> bool:
         """Whether each image has one set of labels, before and after, so that the places say nothing.
 
-        So it is with an export, even in part, and with whole images, whose `y` and `x` may be a stage's.
+        So it is with an export that has all the tiles of its images, and with whole images, whose `y` and `x`
+        may be a stage's.
         """
-        rows = self._rows
-        agree = not rows.cells.groupby(rows.places["image"]).nunique().gt(1).any(axis=None)
-        return agree and self._files_are_uniform and (rows.is_export or not self._stride)
+        rows, is_tiled = self._rows, bool(self._stride)
+        values = rows.cells.groupby(rows.places["image"]).nunique(dropna=not is_tiled)
+        has_every_tile = rows.is_export and np.isin(self._tile_places, self._row_places).all()
+        return (
+            not values.gt(1).any(axis=None) and self._files_are_uniform and (has_every_tile or not is_tiled)
+        )
 
     def applied(self, table: pd.DataFrame) -> pd.DataFrame:
         """The same pieces, perhaps with other labels, with the rows' labels. The tiles keep their order."""

@@ -15,7 +15,7 @@ from texstore.inputs import spills
 from texstore.inputs.labels.candidates import Held, Images
 from texstore.inputs.labels.columns import column_name, find_paths, other_columns
 from texstore.inputs.labels.paths import match_rows
-from texstore.inputs.labels.tables import as_text, read_table
+from texstore.inputs.labels.tables import as_text, read_table, title_and_folder
 from texstore.inputs.sources.found import Found
 from texstore.inputs.spills import Column, Sorted, chosen, chunks, dealt
 from texstore.inputs.tallies import Tally
@@ -214,8 +214,7 @@ def _from_table(
         table = pd.DataFrame({"source": list(table), "label": list(table.values())}, dtype=object)
     if not isinstance(table, str | os.PathLike | pd.DataFrame):
         raise UsageError("For files, labels is a table's path, a DataFrame, or a mapping from path to label.")
-    title = "the label table" if isinstance(table, pd.DataFrame) else os.fspath(table)
-    folder = None if isinstance(table, pd.DataFrame) else os.path.dirname(title)  # noqa: PTH120
+    title, folder = title_and_folder(table)
     sheet = read_table(table, title, images)
     path = find_paths(sheet, images, title, notes, path_column, label_column)
     paths, are_sources = sheet.columns[path], sheet.headings[path].casefold() == "source"

@@ -45,6 +45,13 @@ _TITLE_LINES = 100
 _CELLS_AT_ONCE, _BYTES_AT_ONCE, _BYTES_A_REQUEST = 50_000, 1 << 16, 1 << 23
 
 
+def title_and_folder(table: str | os.PathLike | pd.DataFrame) -> tuple[str, str | None]:
+    """What messages call a table, and where it lies unless it is in memory."""
+    if isinstance(table, pd.DataFrame):
+        return "the label table", None
+    return os.fspath(table), os.path.dirname(table)  # noqa: PTH120
+
+
 def read_table(table: str | os.PathLike | pd.DataFrame, title: str, images: Images) -> Sheet:
     """A file's first bytes choose its reader. The images tell its header from its rows."""
     if isinstance(table, pd.DataFrame):

@@ -8,10 +8,10 @@ import pandas as pd
 from texstore.errors import InputError
 from texstore.inputs.features.places import EXTENT, in_pixels
 from texstore.inputs.labels.candidates import Images
-from texstore.inputs.labels.columns import Sheet, is_export, is_of_tiles, other_columns
+from texstore.inputs.labels.columns import Sheet, is_export, is_of_tiles, is_path_heading, other_columns
 from texstore.inputs.labels.labeller import Table, checked_cells
 from texstore.inputs.labels.paths import match_rows
-from texstore.inputs.labels.tables import read_table
+from texstore.inputs.labels.tables import read_table, title_and_folder
 from texstore.inputs.spills import Column
 from texstore.inputs.tallies import Tally
 
@@ -31,16 +31,22 @@ def read_tile_rows(
     """None if the table has no columns for places."""
     if not isinstance(table, str | os.PathLike | pd.DataFrame):
         return None
-    title = "the label table" if isinstance(table, pd.DataFrame) else os.fspath(table)
-    sheet, path_column = read_table(table, title, images), path_column or "source"
-    columns = dict(zip(sheet.headings, sheet.columns, strict=True))
-    keys = ["region"] if has_regions and "region" in columns else ["y", "x"]
-    if not {path_column, *keys} <= columns.keys():
-        return None
-    notes: list[str] = []
+    title, folder = title_and_folder(table)
+    sheet, notes = read_table(table, title, images), list[str]()
     fixed = ("region", "area") if has_regions else ()
-    headings = ["" if each in fixed or is_of_tiles(each, sheet.headings) else each for each in sheet.headings]
-    path = sheet.headings.index(path_column)
+    known = {"source", "y", "x", "height", "width", *fixed} - {*sheet.headings}
+    spelt = [
+        each.casefold() if each.casefold() in known and each != path_column else each
+        for each in sheet.headings
+    ]
+    sheet, columns = sheet._replace(headings=spelt), dict(zip(spelt, sheet.columns, strict=True))
+    keys = ["region"] if has_regions and "region" in columns else ["y", "x"]
+    if keys == ["region"] and not (path_column or "source" in columns):
+        path_column = next(filter(is_path_heading, spelt), None)
+    if not {path_column := path_column or "source", *keys} <= columns.keys():
+        return None
+    headings = ["" if each in fixed or is_of_tiles(each, spelt) else each for each in spelt]
+    path = spelt.index(path_column)
     headings[path] = path_column
     given = other_columns(Sheet(headings, sheet.columns), path, title, notes, label_column, needs_label=True)
     cells = pd.DataFrame(
@@ -48,14 +54,12 @@ def read_tile_rows(
     )
     cells = cells.mask((cells == "") & (cells.columns != "label"))  # an empty label says that there is none
     paths = pd.Series([*columns[path_column]], dtype="str")
-    places = _images_named(paths, images, None if isinstance(table, pd.DataFrame) else title, title, notes)
+    places = _images_named(paths, images, folder, title, notes)
     places = places.assign(**{key: pd.array([*columns[key]], dtype="str") for key in keys})
     has_image = places["image"] >= 0
     notes += Tally(path or "no path" for path in paths[~has_image]).notes(f"Rows of {title} with no image")
     cells = cells.reindex(places.index)[has_image]
-    signs = [
-        name for name in ("y", "x", *EXTENT) if name in columns and not headings[sheet.headings.index(name)]
-    ]
+    signs = [name for name in ("y", "x", *EXTENT) if name in columns and not headings[spelt.index(name)]]
     boxes = in_pixels({name: pd.Series([*columns[name]], dtype="str") for name in signs if name not in keys})
     return TileRows(
         title, places[has_image], cells, boxes.reindex(places.index)[has_image], is_export(sheet, path), notes
@@ -63,13 +67,12 @@ def read_tile_rows(
 
 
 def _images_named(
-    paths: pd.Series, images: Images, file: str | None, title: str, notes: list[str]
+    paths: pd.Series, images: Images, folder: str | None, title: str, notes: list[str]
 ) -> pd.DataFrame:
     codes, names = paths.factorize()
     parts = pd.Series(names).str.extract(r"(?s)^(.*?)(?:#(\d+))?$")
     is_file = images.by_location.find(Column(names)) >= 0  # whose own name ends as a page's does
     files, pages = parts[0].mask(is_file, pd.Series(names)), parts[1].mask(is_file).fillna("1")
-    folder = file and os.path.dirname(file)  # noqa: PTH120
     found = match_rows(Column(files), images, folder, title, notes, are_sources=True)
     return pd.DataFrame({"image": found[codes], "page": pages.astype(int).to_numpy()[codes] - 1})
 
