@@ -14,9 +14,9 @@ from PIL import Image
 
 import texstore as tx
 from benchmarks.measure import Row, real_tiles
-from texstore.evaluate.splits import lookalikes
-from texstore.evaluate.splits.signatures import LENGTH
-from texstore.evaluate.splits.units import ALIKE, components
+from texstore.evaluate.splits.lookalikes import search
+from texstore.evaluate.splits.lookalikes.loops import LENGTH
+from texstore.evaluate.splits.units import ALIKE
 
 SIZES = (10_000, 200_000)
 CLASSES, EXPOSURES = 3, 4
@@ -53,7 +53,7 @@ def cost(count: int) -> Row:
         dataset = tx.open(Path(scratch, "store")).mirror(images, label_pattern=r"(?P<label>\d+)/\d+/[^/]+$")
         dataset.evaluate(split="image")
         rest = time.process_time() - start
-        sets = lookalikes.find(dataset._index, np.arange(len(dataset)), ALIKE)
+        sets = search.find(dataset._index, np.arange(len(dataset)), ALIKE)
         first = time.process_time() - start - rest
     detail = (
         f"{first:.1f} of {first + rest:.0f} CPU s; {sets.max() + 1:,} sets for {count // EXPOSURES:,} parts"
@@ -77,10 +77,7 @@ def recall(count: int, correlations: tuple[float, ...] = (0.52, 0.6, 0.7)) -> It
         shared = random.random((pairs, LENGTH)) < correlation
         signatures[first + 1] = np.where(shared, signatures[first], signatures[first + 1])
     order = random.permutation(count)
-    sketched = signatures[order], lookalikes.sketch(signatures[order])
-    tasks = (delayed(lookalikes.link)(sketched, ALIKE, count, seed) for seed in range(lookalikes.TASKS))
-    links = Parallel(n_jobs=-1, prefer="threads")(tasks)
-    sets = components(count, *order[np.concatenate(links, axis=1)])
+    sets = search.sets_of(lambda images: signatures[order[images]], count, ALIKE)[order.argsort()]
     for correlation, first in zip(correlations, firsts, strict=True):
         a, b = (signatures[rows].astype(float) for rows in (first, first + 1))
         alike = (a * b).sum(1) > ALIKE * np.sqrt((a * a).sum(1) * (b * b).sum(1))

@@ -12,8 +12,8 @@ import texstore as tx
 from tests.evaluation.made_up import classes
 from texstore.errors import StoreError
 from texstore.evaluate import evaluate
-from texstore.evaluate.splits import lookalikes
-from texstore.evaluate.splits.signatures import RECIPE, Albums
+from texstore.evaluate.splits.lookalikes import search
+from texstore.evaluate.splits.lookalikes.signatures import RECIPE, Albums
 from texstore.evaluate.splits.units import ALIKE, components
 from texstore.storage import root, segments
 
@@ -48,7 +48,7 @@ def signatures(dataset):
 
 def sets(dataset):
     firsts = np.sort(np.unique(dataset.tiles()["source"].values, return_index=True)[1])
-    return lookalikes.find(dataset._index, firsts, ALIKE).tolist()
+    return search.find(dataset._index, firsts, ALIKE).tolist()
 
 
 @pytest.mark.parametrize("options", [{"folds": 4}, {"train": 0.5}])
@@ -153,7 +153,7 @@ def test_folds_depend_on_neither_order_nor_workers_nor_blocks(store, request, mo
     images, labels, order = exposures(12), classes(2, 18), np.random.default_rng(0).permutation(36)
     expected = score(store.ingest("parts", images, labels=labels), folds=3)["tile_fold"].values
     request.getfixturevalue("client")
-    monkeypatch.setattr(lookalikes, "_BLOCK", 12)
+    monkeypatch.setattr(search, "_BLOCK", 12)
     shuffled = store.ingest("shuffled", images[order], labels=labels[order])
     np.testing.assert_array_equal(score(shuffled, folds=3)["tile_fold"], expected[:, order])
 
@@ -178,17 +178,18 @@ def test_a_read_only_store_is_searched_too(store, monkeypatch):
     assert not Path(store.location, "features", RECIPE).exists()
 
 
-def test_the_index_finds_what_all_pairs_do():
+@pytest.mark.parametrize("block", [2000, 500], ids=["at once", "in meetings"])
+def test_the_index_finds_what_all_pairs_do(block, monkeypatch):
+    monkeypatch.setattr(search, "_BLOCK", block)
     random = np.random.default_rng(0)
     values = random.integers(-127, 128, (2000, 1024), np.int8)
     values[1000:] = np.where(random.random((1000, 1024)) < 0.5, values[:1000], values[1000:])
+    random.shuffle(values)
     floats = values.astype(np.float32)
     floats /= np.linalg.norm(floats, axis=1, keepdims=True)
     expected = components(2000, *np.nonzero(floats @ floats.T > ALIKE))
-    sketched = values, lookalikes.sketch(values)
-    links = [lookalikes.link(sketched, ALIKE, 2000, seed) for seed in range(lookalikes.TASKS)]
     assert 1300 < expected.max() < 1700
-    np.testing.assert_array_equal(components(2000, *np.concatenate(links, axis=1)), expected)
+    np.testing.assert_array_equal(search.sets_of(values.__getitem__, 2000, ALIKE), expected)
 
 
 def write_stacks(folder, files, pages):

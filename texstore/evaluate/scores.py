@@ -16,8 +16,8 @@ from texstore.evaluate.fits.stream import Stream
 from texstore.evaluate.models.catalogue import Learner, parse_models, settle_models
 from texstore.evaluate.results import Verdicts, tabulate
 from texstore.evaluate.screening import select_samples
-from texstore.evaluate.splits.finder import look_alike_finder
 from texstore.evaluate.splits.folds import TRAINS, Protocol, Split, make_split
+from texstore.evaluate.splits.lookalikes import look_alike_finder
 from texstore.evaluate.splits.overlaps import Barred
 from texstore.views import TileIndex
 

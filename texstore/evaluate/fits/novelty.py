@@ -22,7 +22,7 @@ from texstore.evaluate.novelty.reference import NEIGHBOURS, Reference
 from texstore.evaluate.novelty.thresholds import Thresholds
 from texstore.evaluate.samples import Samples
 from texstore.evaluate.screening import counted_shares
-from texstore.evaluate.splits.finder import look_alike_finder
+from texstore.evaluate.splits.lookalikes import look_alike_finder
 from texstore.scales import Parts
 from texstore.views import TileIndex
 

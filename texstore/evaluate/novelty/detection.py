@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from texstore.errors import InputError, UsageError, counted, listing, suggest
 from texstore.evaluate.novelty.detector import Novelty
 from texstore.evaluate.novelty.fingerprints import are_seen
-from texstore.evaluate.splits.finder import look_alike_finder
+from texstore.evaluate.splits.lookalikes import look_alike_finder
 from texstore.evaluate.splits.units import ALIKE
 from texstore.views import TileIndex
 

@@ -13,7 +13,8 @@ import pandas as pd
 
 from texstore.descriptors.engine.planes import read_only
 from texstore.errors import StoreError
-from texstore.kernels.compiler import Array, helper, kernel, u
+from texstore.evaluate.splits.lookalikes import loops
+from texstore.evaluate.splits.lookalikes.loops import LENGTH, SIDE
 from texstore.storage import features, groups
 from texstore.storage.chunks import Variable
 from texstore.storage.documents import digest, digest_of, provenance
@@ -22,9 +23,6 @@ from texstore.storage.segments import Segment
 from texstore.views import TileIndex
 from texstore.views.codes import GRID
 from texstore.views.grids import corners
-
-SIDE = 32
-LENGTH = SIDE * SIDE
 
 _DEFINITION = {"signature": {"revision": 1}}  # raise the revision whenever any value changes
 RECIPE = digest_of(_DEFINITION)
@@ -84,7 +82,7 @@ class Album:
         """For each cell of each image: the sum of its valid pixels, and how many they are."""
         sums, counts = np.zeros((2, self.images, SIDE, SIDE))
         for pixels, valid, sizes, places in self._chunks(objects, by_segment):
-            _add_to_cells(pixels, valid, sizes, places, np.empty((2, pixels.shape[3])), sums, counts)
+            loops.add_to_cells(pixels, valid, sizes, places, np.empty((2, pixels.shape[3])), sums, counts)
         return sums, counts
 
     def _chunks(self, objects: Objects, by_segment: Places) -> Iterator[tuple[np.ndarray, ...]]:
@@ -97,7 +95,7 @@ class Album:
                 tiles = segment.read(span).grey()
                 # Numba has no half floats, and compiles anew for read-only arrays.
                 pixels = tiles.pixels.astype(np.float32) if tiles.pixels.dtype == np.float16 else tiles.pixels
-                valid = np.empty((0, 0, 0), bool) if tiles.valid is None else tiles.valid
+                valid = np.ones((1, 1, pixels.shape[3]), bool) if tiles.valid is None else tiles.valid
                 within = places[start:stop].astype(np.int64) - [span.start, 0, 0, 0, 0, 0]
                 yield read_only(pixels), read_only(valid), np.asarray(tiles.sizes), within
 
@@ -141,43 +139,6 @@ def _with_left_out(index: TileIndex) -> pd.DataFrame:
 
 def _in_order(codes: np.ndarray) -> np.ndarray:
     return np.asarray(pd.factorize(codes)[0], np.int32)
-
-
-@kernel
-def _add_to_cells(
-    pixels: Array, valid: Array, sizes: Array, places: Array, columns: Array, sums: Array, counts: Array
-) -> None:
-    """Add tiles to their images' cells. An image under 32 px has a cell a pixel, and the rest stay empty."""
-    column_sums, column_counts = columns[0], columns[1]
-    for place in places:
-        tile, image, top, left = place[0], place[1], place[2], place[3]
-        down, across = max(place[4], SIDE), max(place[5], SIDE)
-        height, width = sizes[tile, 0], sizes[tile, 1]
-        for row in range(top * SIDE // down, (top + height - 1) * SIDE // down + 1):
-            for x in range(width):
-                column_sums[x] = column_counts[x] = 0
-            for y in range(max(_first(row, down) - top, 0), min(_first(row + 1, down) - top, height)):
-                for channel in range(pixels.shape[1]):
-                    for x in range(width):
-                        value = np.float64(pixels[tile, channel, y, u(x)])
-                        counted = np.isfinite(value) and (len(valid) == 0 or valid[tile, y, u(x)])
-                        column_sums[u(x)] += value if counted else 0.0
-                        column_counts[u(x)] += 1.0 if counted else 0.0
-            for cell in range(left * SIDE // across, (left + width - 1) * SIDE // across + 1):
-                total = count = 0.0
-                for x in range(
-                    max(_first(cell, across) - left, 0), min(_first(cell + 1, across) - left, width)
-                ):
-                    total += column_sums[u(x)]
-                    count += column_counts[u(x)]
-                sums[image, row, cell] += total
-                counts[image, row, cell] += count
-
-
-@helper
-def _first(cell: int, side: int) -> int:
-    """The first pixel of a cell, along a side of this length."""
-    return (cell * side + SIDE - 1) // SIDE
 
 
 def _detail(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -14,6 +14,6 @@ def look_alike_finder(index: TileIndex | None) -> Finder | None:
 
 
 def _find(index: TileIndex, tiles: np.ndarray, correlation: float) -> np.ndarray:
-    from texstore.evaluate.splits.lookalikes import find  # it loads Numba
+    from texstore.evaluate.splits.lookalikes.search import find  # it loads Numba
 
     return find(index, tiles, correlation)
