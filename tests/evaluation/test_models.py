@@ -200,6 +200,7 @@ def test_a_model_that_cannot_finish_is_refused(monkeypatch):
         evaluate(features, model="svm")
     assert evaluate(features, model="svm", train=5)["support"].sum() == 119_990
     monkeypatch.setattr(catalogue, "_memory_per_task", lambda: 1000)
+    monkeypatch.setattr(catalogue, "_SURELY_FITS", 0)
     with pytest.raises(UsageError, match=r"mlp needs about .*nystrom"):
         evaluate(blobs(), model="mlp")
 

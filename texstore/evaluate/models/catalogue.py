@@ -24,6 +24,7 @@ SVM_CLASSES_BY_DEFAULT = 500
 """With more classes than this it is `nystrom` too, since `svm` trains and asks a machine for each pair."""
 
 _QUADRATIC_LIMIT = 100_000
+_SURELY_FITS = 100_000_000  # bytes. Asking for the limit imports `distributed`, which outlasts a small fit
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _refuse_if_too_large(model: Learner, tiles: int, length: int) -> None:
     if model.name == "nystrom":
         return
     needed = 5 * 8 * length**2 if model.streamed else model.bytes_per_value * tiles * length
-    if needed > (limit := _memory_per_task()):
+    if needed > _SURELY_FITS and needed > (limit := _memory_per_task()):
         raise UsageError(
             f"{model.name} needs about {needed / 1e9:.1f} GB for {tiles:,} tiles of {length:,} features, "
             f"and a worker has {limit / 1e9:.1f} GB a thread. {advice}"

@@ -15,7 +15,7 @@ from sklearn.svm import SVC, LinearSVC
 PENALTY = 100.0
 """The C of `svm` and `liblinear`."""
 
-_KERNEL_TILES = 6000  # the most whose kernel matrix is made at once: 288 MB
+_KERNEL_TILES = 6000  # the most whose kernel matrix is made at once: 432 MB, with LIBSVM's copy
 _STEP_VALUES = 2**22
 
 
@@ -69,14 +69,17 @@ class KernelSVM(ScoringClassifier):
         self.C = C
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        X = np.asarray(X, np.float64)
         self.gamma_ = kernel_width(X)
         if len(X) <= _KERNEL_TILES:
-            machine = SVC(C=self.C, kernel="precomputed").fit(gaussian_kernel(X, X, self.gamma_), y)
+            # LIBSVM keeps its kernel in float32, and centred tiles lose next to nothing in that.
+            centred = np.asarray(X - X.mean(axis=0), np.float32)
+            machine = SVC(C=self.C, kernel="precomputed")
+            machine.fit(gaussian_kernel(centred, centred, self.gamma_), y)
         else:
             machine = SVC(C=self.C, gamma=self.gamma_).fit(X, y)
         sign = -1 if len(machine.classes_) == 2 else 1  # scikit-learn flips LIBSVM's signs for two classes
-        self.classes_, self.vectors_, self.counts_ = machine.classes_, X[machine.support_], machine.n_support_
+        self.classes_, self.counts_ = machine.classes_, machine.n_support_
+        self.vectors_ = np.asarray(X[machine.support_], np.float64)
         self.weights_, self.intercepts_ = sign * machine.dual_coef_, sign * machine.intercept_
         return self
 
