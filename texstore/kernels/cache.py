@@ -42,6 +42,10 @@ class KernelCache(FunctionCache):
         edition = repr([_SHARED, home["__name__"], function.__qualname__, *_makings(home, set())])
         self._cache_file: Any = _Files(Path(self.cache_path), function.__name__, edition)
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import all its compiler and start its runtime. A saved kernel uses neither."""
+        return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # the disk is full or read-only, and the kernel runs anyway
             super().save_overload(sig, data)
