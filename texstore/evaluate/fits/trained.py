@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.pipeline import Pipeline
 
 from texstore.errors import UsageError
-from texstore.evaluate.models.estimators import ScoringClassifier, row_steps
+from texstore.evaluate.models.estimators import ScoringClassifier, row_steps, soft_margins
 from texstore.evaluate.novelty.detector import Novelty
 from texstore.evaluate.repeatability import repeatable
 from texstore.evaluate.results import Tested
 from texstore.scales import Scaling
-
-_MARGIN_SHARPNESS = 2  # a class at margin 1 against one at -1 gets a score of 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +62,11 @@ class Trained:
 
 def classify_softly(estimator: Any, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each tile's class, and its (tile, class) scores, which add up to 1."""
-    if hasattr(estimator, "predict_proba"):
+    is_ours = isinstance(estimator, ScoringClassifier)
+    if not is_ours and hasattr(estimator, "predict_proba"):
         return estimator.predict(scaled), estimator.predict_proba(scaled)
-    predicted, margins = _classify(estimator, scaled)
-    return predicted, softmax(_MARGIN_SHARPNESS * margins, axis=1)
+    predicted, scores = _classify(estimator, scaled)
+    return predicted, estimator.chances(scores) if is_ours else soft_margins(scores)
 
 
 def _classify(estimator: Any, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,8 +25,8 @@ class SummingClassifier(ScoringClassifier):
     def class_scores(self, X: np.ndarray) -> np.ndarray:
         return in_steps(self._score, X, max(self.coef_.shape))
 
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return softmax(self.class_scores(X), axis=1)
+    def chances(self, scores: np.ndarray) -> np.ndarray:
+        return np.asarray(softmax(scores, axis=1))
 
     def _score(self, X: np.ndarray) -> np.ndarray:
         return self.expand(X) @ self.coef_ + self.intercept_

@@ -17,6 +17,7 @@ PENALTY = 100.0
 
 _KERNEL_TILES = 6000  # the most whose kernel matrix is made at once: 432 MB, with LIBSVM's copy
 _STEP_VALUES = 2**22
+_MARGIN_SHARPNESS = 2  # a class at margin 1 against one at -1 gets a score of 0.98
 
 
 class ScoringClassifier(ClassifierMixin, BaseEstimator):
@@ -28,12 +29,23 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
         """(tile, class), even with two classes. Higher is likelier."""
         raise NotImplementedError
 
+    def chances(self, scores: np.ndarray) -> np.ndarray:
+        """`class_scores` as shares that add up to 1."""
+        return soft_margins(scores)
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return self.chances(self.class_scores(X))
+
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         scores = self.class_scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self.classes_[self.class_scores(X).argmax(axis=1)]
+
+
+def soft_margins(margins: np.ndarray) -> np.ndarray:
+    return np.asarray(softmax(_MARGIN_SHARPNESS * margins, axis=1))
 
 
 def row_steps(rows: int, width: int) -> list[slice]:
@@ -53,12 +65,21 @@ def kernel_width(X: np.ndarray) -> float:
     return 1 / (X.shape[1] * variance) if variance else 1.0
 
 
-def gaussian_kernel(X: np.ndarray, Y: np.ndarray, gamma: float) -> np.ndarray:
-    """exp(-gamma |x - y|²) from one matrix product, which takes half the work when X is Y."""
+def squared_lengths(X: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("ij,ij->i", X, X))
+
+
+def gaussian_kernel(
+    X: np.ndarray, Y: np.ndarray, gamma: float, y_squares: np.ndarray | None = None
+) -> np.ndarray:
+    """exp(-gamma |x - y|²) from one matrix product, which takes half the work when X is Y.
+
+    For a few X, the `squared_lengths` of Y cost as much as the product, so pass them if you keep them.
+    """
     kernel = X @ Y.T
     kernel *= 2 * gamma
-    kernel -= gamma * np.einsum("ij,ij->i", X, X)[:, None]
-    kernel -= gamma * np.einsum("ij,ij->i", Y, Y)
+    kernel -= gamma * squared_lengths(X)[:, None]
+    kernel -= gamma * (squared_lengths(Y) if y_squares is None else y_squares)
     return np.exp(kernel, out=kernel)
 
 
@@ -81,6 +102,7 @@ class KernelSVM(ScoringClassifier):
         self.classes_, self.counts_ = machine.classes_, machine.n_support_
         self.vectors_ = np.asarray(X[machine.support_], np.float64)
         self.weights_, self.intercepts_ = sign * machine.dual_coef_, sign * machine.intercept_
+        self.squares_ = squared_lengths(self.vectors_)
         return self
 
     def class_scores(self, X: np.ndarray) -> np.ndarray:
@@ -94,10 +116,10 @@ class KernelSVM(ScoringClassifier):
 
     def _margins(self, X: np.ndarray) -> np.ndarray:
         """(tile, i, j): by how much class i beats class j."""
-        kernel, ends = gaussian_kernel(X, self.vectors_, self.gamma_), self.counts_.cumsum()
-        own_vectors = [slice(end - count, end) for count, end in zip(self.counts_, ends, strict=True)]
+        kernel, ends = gaussian_kernel(X, self.vectors_, self.gamma_, self.squares_), self.counts_.cumsum()
+        own_vectors = map(slice, (ends - self.counts_).tolist(), ends.tolist())
         shares = np.stack([kernel[:, own] @ self.weights_[:, own].T for own in own_vectors], axis=1)
-        i, j = np.triu_indices(len(self.classes_), 1)
+        i, j = np.nonzero(~np.tri(len(ends), dtype=bool))
         margins = np.full((len(X), len(ends), len(ends)), np.inf)
         margins[:, i, j] = shares[:, i, j - 1] + shares[:, j, i] + self.intercepts_
         margins[:, j, i] = -margins[:, i, j]
@@ -179,5 +201,5 @@ class Perceptron(ScoringClassifier):
         second = expit(outputs)
         return np.hstack([1 - second, second])[:, : len(self.classes_)]
 
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return self.class_scores(X)
+    def chances(self, scores: np.ndarray) -> np.ndarray:
+        return scores

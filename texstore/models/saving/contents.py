@@ -14,7 +14,14 @@ from texstore.evaluate.comparability import Imagery
 from texstore.evaluate.fits.trained import Trained
 from texstore.evaluate.models.catalogue import MODELS
 from texstore.evaluate.models.discriminant import LinearDiscriminant
-from texstore.evaluate.models.estimators import KernelSVM, LinearSVM, NearestTile, OnlyClass, Perceptron
+from texstore.evaluate.models.estimators import (
+    KernelSVM,
+    LinearSVM,
+    NearestTile,
+    OnlyClass,
+    Perceptron,
+    squared_lengths,
+)
 from texstore.evaluate.models.nystrom import Nystrom
 from texstore.evaluate.novelty.detector import Novelty
 from texstore.models.labeller import Labeller
@@ -149,6 +156,7 @@ def _restore_classifier(name: str, arrays: Arrays, parts: Parts) -> Any:
     fitted = {"projection": None} | {key: each if each.ndim else each.item() for key, each in arrays.items()}
     if kind is KernelSVM:
         fitted["vectors"] = arrays["vectors"].astype(np.float64)
+        estimator.squares_ = squared_lengths(fitted["vectors"])
     for attribute in ("classes", *attributes):
         setattr(estimator, f"{attribute}_", fitted[attribute])
     return estimator
