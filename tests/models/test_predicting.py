@@ -354,3 +354,12 @@ def test_what_is_refused(model, cloth):
         model.predict(cloth[0], stride=8)
     with pytest.raises(UsageError, match="tiles of 32 px, and not objects"):
         model.predict(frame, regions=frame)
+
+
+def test_a_prediction_is_what_xarray_itself_would_build(model, stored):
+    for ours in (model.predict(grey(NAMES[0])), stored):
+        parts = ({name: own[name].variable for name in own} for own in (ours.data_vars, ours.coords))
+        built = xr.Dataset(*parts, ours.attrs)
+        xr.testing.assert_identical(ours, built)
+        assert (ours.sizes, list(ours.xindexes)) == (built.sizes, list(built.xindexes))
+        assert ours.sel({"class": "grass", "image": ours["image"][0]})["image_scores"].ndim == 0

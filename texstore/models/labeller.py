@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from texstore.descriptors import Descriptor, Spectrum, StandIn, Tiles, joined_values, least_counted
+from texstore.descriptors import Descriptor, StandIn, Tiles, joined_values, least_counted
 from texstore.errors import UsageError
 from texstore.evaluate.comparability import Imagery
 from texstore.evaluate.fits.trained import Trained
@@ -76,19 +77,15 @@ class Labeller:
     def descriptors(self) -> tuple[Descriptor, ...]:
         return tuple(recipe.descriptor for recipe in self.recipes)
 
-    @property
+    @cached_property
     def in_colour(self) -> bool:
         """Whether any part is given RGB."""
         return any("rgb" in recipe.definition() for recipe in self.recipes)
 
-    @property
+    @cached_property
     def needs_range(self) -> bool:
         """Whether any part depends on the value range."""
         return any(each.descriptor.needs_range or each.definition()["value_range"] for each in self.recipes)
-
-    @property
-    def spectrum(self) -> Spectrum:
-        return Spectrum(self.facts.channels, self.in_colour)
 
     def require_code(self, job: str) -> None:
         """Refuse a job on pixels, unless the code that is here reads and describes them as in training."""
@@ -115,10 +112,8 @@ class Labeller:
                     "loaded. Install the same texstore everywhere, or train the model again."
                 )
         each = [recipe.descriptor.compute(recipe.given(tiles)) for recipe in self.recipes]
-        values, share = (
-            joined_values([own.values for own in each]),
-            least_counted([own.counted for own in each]),
-        )
+        values = joined_values([own.values for own in each])
+        share = least_counted([own.counted for own in each])
         is_enough = (share >= LEAST_COUNTED_SHARE) | (share * tiles.areas() >= LEAST_COUNTED_PIXELS)
         described = is_enough & np.isfinite(values).all(axis=1)
         return Rooted(

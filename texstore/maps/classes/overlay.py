@@ -39,7 +39,7 @@ def write_overlay(made: ClassMap, target: Target, title: str) -> np.ndarray:
     about.add_itxt("Classes", json.dumps(made.names, ensure_ascii=False))
     page = figure(made, title, {caption: scene, "Classes": _tinted(scene, codes, made.colours)}, counts)
     with drafts.writing(target) as file:
-        page.save(file, "PNG", pnginfo=about)
+        page.save(file, "PNG", pnginfo=about, compress_level=2)  # the default takes longer than a small map
     return counts
 
 

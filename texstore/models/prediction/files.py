@@ -4,6 +4,7 @@ One task surveys a *lot* of files, and labels the small ones from the bytes that
 the pieces of the others, such as scenes and slides, which a second round of tasks shares out.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -31,8 +32,8 @@ from texstore.storage.pieces import LABEL, is_outlined
 from texstore.storage.rule import Rule
 from texstore.views.codes import image_names
 
-_ENOUGH_LOTS = 16  # a smaller job has smaller lots, to keep more cores busy
 _LEAST_LOT_BYTES, _MOST_LOT_BYTES = 1 << 20, 32 << 20
+_LEAST_ROUNDS = 2  # of lots, so that a thread whose files were quick takes more
 _BYTES_A_FILE = 32 << 10  # what opening one costs, in bytes that could be decoded meanwhile
 _ROOM = 4 * _MOST_LOT_BYTES  # masks count too, and their sizes are not listed
 _MOST_ERRORS_SHOWN = 10
@@ -106,8 +107,10 @@ def _each(task: Callable[..., Any], shared: Any, items: list[tuple[Any, ...]], t
 
 
 def _lots(files: pd.DataFrame) -> list[pd.DataFrame]:
-    cost = files["size"].to_numpy() + _BYTES_A_FILE
-    most = np.clip(cost.sum() // _ENOUGH_LOTS, _LEAST_LOT_BYTES, _MOST_LOT_BYTES)
+    """As many for each thread, and few, since planning one takes as long as labelling some photographs."""
+    cost, threads = files["size"].to_numpy() + _BYTES_A_FILE, cluster.worker_count()
+    rounds = max(_LEAST_ROUNDS, math.ceil(cost.sum() / (threads * _MOST_LOT_BYTES)))
+    most = max(cost.sum() / (threads * rounds), _LEAST_LOT_BYTES)
     surveyed_by = files[["image", "mask", "outlines", "relative"]]
     return [lot for _, lot in surveyed_by.groupby((cost.cumsum() - cost) // most)]
 

@@ -46,7 +46,8 @@ def _noting_sizes(labeller: Labeller, prediction: xr.Dataset) -> xr.Dataset:
     if labeller.rule.tile or "region" in prediction.coords:
         return prediction
     imagery, (least, most) = labeller.imagery, labeller.imagery.sides
-    if (are_large := imagery.are_far_larger(prediction["height"].values, prediction["width"].values)).any():
+    heights, widths = (prediction.variables[side].values for side in ("height", "width"))
+    if (are_large := imagery.are_far_larger(heights, widths)).any():
         if labeller.rule.regions:
             remedy = "If they show several objects, outline those with `regions=`."
         elif least <= most:

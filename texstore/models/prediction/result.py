@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.indexes import PandasIndex
 
 from texstore.errors import listing
 from texstore.evaluate.novelty.detector import Novelty
@@ -16,6 +17,8 @@ from texstore.models.labeller import Labeller, Rooted, Verdicts
 from texstore.models.prediction.pieces import Labelled
 from texstore.version import __version__
 from texstore.views.ground import on_ground
+
+Variables = Mapping[str, xr.Variable]
 
 
 class Images(NamedTuple):
@@ -50,12 +53,7 @@ def prediction_of(
         coords["known_label"] = np.where(drawn != "", drawn, coords["known_label"])
     notes = [*intake.notes, *[left_out_note(intake.rule, left_out)] * bool(left_out)]
     notes += stray_notes(labeller.imagery, strays)
-    if (
-        labeller.in_colour
-        and labeller.facts.is_rgb
-        and labeller.facts.channels == 1
-        and not images.is_rgb.all()
-    ):
+    if labeller.in_colour and labeller.facts.spectrum.has_luma and not images.is_rgb.all():
         grey = images.sources[~images.is_rgb]
         notes.append(f"The model goes by colour, and these images are grey: {len(grey):,} ({listing(grey)}).")
     attrs |= {"texstore": __version__, "dtype": intake.facts.dtype, "channels": intake.facts.channels}
@@ -88,7 +86,7 @@ def tabulate(
     verdicts: Verdicts,
     image: np.ndarray,
     sources: np.ndarray,
-    coords: Mapping[str, xr.Variable],
+    coords: Variables,
     attrs: Mapping[Any, Any],
 ) -> xr.Dataset:
     """`image` is each tile's position in `sources`. What could not be judged has no label, and is unknown."""
@@ -120,8 +118,16 @@ def tabulate(
     notes = [*dict.fromkeys([*labeller.attrs["notes"], *attrs.get("notes", ())])]
     notes += _partial_notes(detector, verdicts) if detector else []
     notes += _unjudged_notes(int((codes < 0).sum()), sources[(tiles == 0) & bool(detector)])
-    indexes = {"image": sources, "class": np.array(labeller.classes, str)}
-    return xr.Dataset(variables, {**coords, **indexes}, {**attrs, **labeller.attrs, "notes": notes})
+    indexed = _indexed(coords, {"image": sources, "class": np.array(labeller.classes, str)})
+    return xr.Dataset(variables, indexed, {**attrs, **labeller.attrs, "notes": notes})
+
+
+def _indexed(coords: Variables, labels: Mapping[str, np.ndarray]) -> xr.Coordinates:
+    """Left to make the indexes itself, xarray takes longer than `lbp` of a frame."""
+    indexes = {dim: PandasIndex(pd.Index(own, object), dim, own.dtype) for dim, own in labels.items()}
+    return xr.Coordinates(
+        {**coords, **{dim: own.create_variables()[dim] for dim, own in indexes.items()}}, indexes
+    )
 
 
 def _variable(dim: str, values: np.ndarray) -> xr.Variable:
