@@ -1,4 +1,4 @@
-"""The colour of each class, which is the same in reports, dashboards and maps."""
+"""The colours of classes and of bands, which are the same in reports, dashboards and maps."""
 
 import colorsys
 
@@ -17,3 +17,8 @@ def colour(number: int) -> str:
         return _PALETTE[number % len(_PALETTE)]
     shares = colorsys.hls_to_rgb(number * _GOLDEN_TURN % 1, 0.4 + number % 7 / 20, 0.45 + number % 5 / 10)
     return "#" + bytes(round(255 * share) for share in shares).hex()
+
+
+def shown_bands(planes: int) -> list[int]:
+    """As red, green and blue. Satellites list their bands from blue upwards."""
+    return [0] if planes < 3 else [0, 1, 2] if planes == 3 else [2, 1, 0]

@@ -64,9 +64,11 @@ def _is_map(target: Target) -> bool:
 
 
 def _opened(target: Target) -> Any:
+    if isinstance(target, Path):
+        return target.open("rb")
     from texstore.inputs.files.buckets import BucketFile
 
-    return target.open("rb") if isinstance(target, Path) else BucketFile(target).stream()
+    return BucketFile(target).stream()
 
 
 def remove_side_files(target: Target) -> None:

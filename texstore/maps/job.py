@@ -20,7 +20,7 @@ from texstore.maps.cells import texture_map
 from texstore.maps.geo import is_placed
 
 if TYPE_CHECKING:
-    from texstore.maps.outputs import TiffOutput
+    from texstore.maps.tiff_output import TiffOutput
 
 _UPLOAD_BYTES = 256 << 20
 
@@ -100,14 +100,16 @@ def write_map(
 
 def _write(target: Target, cells: xr.DataArray) -> int:
     """Gives the number of windows with nothing to count."""
-    from texstore.maps.outputs import TiffOutput, ZarrOutput  # a map in memory needs neither's library
-
     arrays = cells.data, cells["counted"].data
     if drafts.suffix_of(target) == ".zarr":
+        from texstore.maps.zarr_output import ZarrOutput  # each output needs only its own library
+
         named = cells.assign_coords(feature=cells["feature"].astype(object)).to_dataset(name="features")
         with drafts.replacing_group(target) as group:
             output = ZarrOutput(group, named, ("features", "counted"))
             return int(delivery.fill(output, arrays, _empty_windows))
+    from texstore.maps.tiff_output import TiffOutput
+
     if isinstance(target, Path):
         with drafts.replacing(target) as draft:
             empty = delivery.fill(TiffOutput(draft, cells), arrays, _empty_windows)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texstore.descriptors import Tiles
-from texstore.maps.classes.overlay import shown_bands
+from texstore.export.palette import shown_bands
 
 _BANDS_GAMMA = 0.6  # a sensor's values are linear in light, and would look dark on a screen
 _MOST_VALUES = 1 << 18  # of each band, from which its range is judged

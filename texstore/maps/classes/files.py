@@ -12,7 +12,6 @@ from texstore.maps.classes.geotiff import write_geotiff
 from texstore.maps.classes.layers import LAYERS, ClassMap, code_counts
 from texstore.maps.classes.overlay import write_overlay
 from texstore.maps.geo import is_placed
-from texstore.maps.outputs import ZarrOutput
 
 SUFFIXES = (".tif", ".tiff", ".zarr", ".png")
 
@@ -40,6 +39,8 @@ def write_classes(made: ClassMap, target: Target, title: str) -> dict[str, Any]:
 
 
 def _write_zarr(made: ClassMap, target: Target) -> np.ndarray:
+    from texstore.maps.zarr_output import ZarrOutput  # Zarr is slow to import
+
     cells = made.dataset()
     with drafts.replacing_group(target) as group:
         output, arrays = ZarrOutput(group, cells, LAYERS), [cells[name].data for name in LAYERS]

@@ -24,7 +24,7 @@ from texstore.export.drafts import Target
 from texstore.maps import delivery
 from texstore.maps.classes.layers import BLOCK, LAYERS, ClassMap, code_counts
 from texstore.maps.delivery import MARK, NAMES_ENDING, Blocks
-from texstore.maps.outputs import gdal_tags
+from texstore.maps.tiff_output import gdal_tags
 
 _MOST_CLASSES = 65534
 

@@ -12,6 +12,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from texstore.export import drafts
 from texstore.export.drafts import Target
+from texstore.export.palette import shown_bands
 from texstore.maps import delivery
 from texstore.maps.classes.figure import figure
 from texstore.maps.classes.layers import BLOCK, ClassMap, code_counts
@@ -75,11 +76,6 @@ def _sampled(
     )
     patch = block[np.ix_(cells_at[0][rows] - corner[0], cells_at[1][columns] - corner[1])]
     return ((rows, columns), patch), code_counts(codes, [block])
-
-
-def shown_bands(planes: int) -> list[int]:
-    """As red, green and blue. Satellites list their bands from blue upwards."""
-    return [0] if planes < 3 else [0, 1, 2] if planes == 3 else [2, 1, 0]
 
 
 def _in_words(bands: list[int]) -> str:

@@ -1,4 +1,4 @@
-"""The files of a map. Each is laid out first, so that any worker can write its own block of it."""
+"""A map as a GeoTIFF, which is laid out first so that any worker can write its own block."""
 
 from collections.abc import Mapping, Sequence
 from itertools import repeat
@@ -9,42 +9,14 @@ from xml.sax.saxutils import escape
 import numpy as np
 import tifffile
 import xarray as xr
-import zarr
-from zarr.codecs import BloscCodec
 
 from texstore.errors import UsageError
-from texstore.export.drafts import Target, consolidate, zarr_store
 from texstore.maps.delivery import MARK, require_shared
 from texstore.maps.geo import geotiff_tags
 
 _GDAL_METADATA, _GDAL_NODATA, _GEO_KEYS = 42112, 42113, 34735
 _PAGE, _LEAST_TILE = 4096, 32  # tiles of whole pages, so that machines can write one NFS file side by side
 _MOST_BANDS = 65535
-
-
-class ZarrOutput:
-    """An xarray Dataset. Tasks write its lazy variables, whose blocks come in the order of `names`."""
-
-    def __init__(self, path: Target, cells: xr.Dataset, names: Sequence[str]) -> None:
-        self.path, self.names, self.block = path, names, cells[names[0]].data.chunksize[:2]
-        lazy = [name for name, each in cells.coords.items() if each.chunks and name not in names]
-        cells = cells.assign_coords({name: cells[name].variable.compute() for name in lazy})
-        quick = {"compressors": BloscCodec(cname="lz4", clevel=1)}  # the default is slower than the map
-        cells.assign_attrs(software=MARK, variables=[*map(str, cells.variables)]).to_zarr(
-            zarr_store(path),
-            mode="w-",
-            compute=False,
-            zarr_format=3,
-            encoding={"features": quick} if "features" in names else None,
-            consolidated=False,
-        )
-        consolidate(path)
-
-    def write(self, row: int, column: int, blocks: Sequence[np.ndarray]) -> None:
-        require_shared(self.path)
-        for name, block in zip(self.names, blocks, strict=True):
-            array = zarr.open_array(zarr_store(self.path), path=name, mode="r+", zarr_format=3)
-            array.blocks[row, column] = block
 
 
 class TiffOutput:
