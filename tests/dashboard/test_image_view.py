@@ -12,10 +12,10 @@ import panel as pn
 
 import texstore as tx
 from tests.dashboard.pages import MARKUP, decoded, soup
-from texstore.dashboards import modelling, painter
 from texstore.dashboards.address import Address
 from texstore.dashboards.cards import Html
-from texstore.dashboards.viewport import Viewport
+from texstore.dashboards.views.image import modelling, painter
+from texstore.dashboards.views.image.viewport import Viewport
 from texstore.report import TileBrowser
 from texstore.report.profiles import tile_details
 from texstore.storage import chunks

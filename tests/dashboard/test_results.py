@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 import texstore as tx
 from tests.dashboard.pages import soup
 from texstore.dashboards.cards import Html
-from texstore.dashboards.training import trained
+from texstore.dashboards.views.training import trained
 from texstore.evaluate.intervals import interval
 from texstore.report import confused_tiles
 from texstore.report.confusion import Confusions

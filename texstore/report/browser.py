@@ -154,13 +154,14 @@ class TileBrowser:
     def features(self, position: int, spec: str | Descriptor) -> np.ndarray:
         """One tile's features: computed from its pixels if that is quick, and else read from the store."""
         if not (parts := quick_parts(spec)):
-            return self.stored_features(position, spec).values
+            return self.lazy_features(spec)[position].values
         (tile,) = self.dataset.read([position], colour=True)
         return np.asarray(describe_tiles(parts, tile, spectrum=self.dataset._spectrum).values[0])
 
-    def stored_features(self, position: int, spec: str | Descriptor) -> xr.DataArray:
+    def lazy_features(self, spec: str | Descriptor) -> xr.DataArray:
+        """(tile, feature), without the tiles' coordinates."""
         (features,) = self.dataset.features(spec).reset_coords(drop=True).values()
-        return features[position].compute()
+        return features
 
     def show(self, positions: Positions) -> Plot:
         """Show some tiles with their labels; of more than a hundred, an even spread.

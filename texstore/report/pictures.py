@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from texstore.descriptors import Tiles
-from texstore.report.levels import Levels, shown_planes, usual_range
+from texstore.report.levels import Levels, shown_planes
 
 # Stops of two colour scales that colour-blind readers can follow: viridis, and blue through white to red.
 _RISING = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
@@ -27,13 +27,14 @@ def tile_url(tile: Tiles, side: int, levels: Levels | None = None) -> str:
 
 def codes_url(codes: np.ndarray, side: int) -> str:
     """A code image, from dark for the least code to bright for the greatest."""
-    image = _coloured(_stretched(codes[None], np.isfinite(codes))[0], _RISING)
+    valid = np.isfinite(codes)
+    image = _coloured(Levels.of(codes[valid], as_one=True).apply(np.where(valid, codes, 0)), _RISING)
     return _url(image, side, Image.Resampling.NEAREST)  # the mean of two codes is no code
 
 
 def strip_url(deviations: np.ndarray) -> str:
     """A row of pixels, from blue at -2 to red at 2."""
-    image = _coloured(np.clip(deviations[None] / 4 + 0.5, 0, 1), _DIVERGING)
+    image = _coloured((255 * np.clip(deviations[None] / 4 + 0.5, 0, 1)).astype(np.uint8), _DIVERGING)
     return _url(image, len(deviations), Image.Resampling.NEAREST)
 
 
@@ -44,18 +45,9 @@ def ramp(scale: np.ndarray = _RISING) -> np.ndarray:
 
 
 def _coloured(levels: np.ndarray, scale: np.ndarray) -> Image.Image:
-    image = Image.fromarray((levels * 255).astype(np.uint8))
+    image = Image.fromarray(levels)
     image.putpalette(ramp(scale).tobytes())
     return image
-
-
-def _stretched(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """The valid values on 0..1."""
-    if not valid.any():
-        return np.zeros(pixels.shape)
-    values = np.where(valid, pixels, 0).astype(np.float64)
-    low, high = usual_range(values[:, valid])
-    return np.asarray(np.clip((values - low) / ((high - low) or 1), 0, 1))
 
 
 def _url(image: Image.Image, side: int, resampling: Image.Resampling) -> str:

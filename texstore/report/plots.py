@@ -9,7 +9,6 @@ import xarray as xr
 from markupsafe import Markup
 
 from texstore.errors import UsageError, suggest
-from texstore.report import plots
 from texstore.report.confusion import Confusions
 from texstore.report.markup import Plot, as_text, note, render
 from texstore.report.scores import choose, problems, protocol, ranked, require_scores, title
@@ -93,8 +92,8 @@ def plot(
             f"The {kind} plot compares all descriptors and models. Narrow the result with .sel()."
         )
     if kind == "cmc":
-        return _of_all(result, plots.cmc_chart, _cmc_table)
-    return _of_all(result, plots.ranking_chart, _ranking_table)
+        return _of_all(result, cmc_chart, _cmc_table)
+    return _of_all(result, ranking_chart, _ranking_table)
 
 
 def _of_all(

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from texstore.descriptors import Descriptor, Tiles
 from texstore.descriptors.base import with_band_names
-from texstore.maps.classes.overlay import shown_bands
+from texstore.export.palette import shown_bands
 from texstore.report.browser import TileBrowser, quick_parts
 from texstore.report.levels import BYTE_LEVELS
 from texstore.report.markup import note, render
@@ -34,7 +34,7 @@ def tile_details(browser: TileBrowser, position: int, spec: str | Descriptor) ->
         feature_bands(browser.dataset._index),
     )
     parts = [_computed(part, own, bands) for part, own in zip(quick, given, strict=True)]
-    parts = parts or _stored(browser.stored_features(position, spec))
+    parts = parts or _stored(browser.lazy_features(spec)[position].compute())
     pictures = {
         "url": tile_url(tile, _SIDE, browser.levels),
         "stretched": None if browser.levels is BYTE_LEVELS else tile_url(tile, _SIDE),

@@ -55,7 +55,7 @@ class Sample:
             >>> len(Sample.of(TileBrowser(cloth), "lbp", most=9).positions)
             9
         """
-        (lazy,) = browser.dataset.features(spec).reset_coords(drop=True).values()
+        lazy = browser.lazy_features(spec)
         total, blocks = len(lazy), lazy.chunksizes["tile"]
         if total <= most:
             positions, note = np.arange(total), f"All {total:,} tiles."

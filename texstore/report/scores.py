@@ -120,10 +120,10 @@ def title(result: xr.Dataset) -> str:
     if "experiment" in about:
         return f"{about['experiment']}, beside the published figures"
     version = f" (version {about['version']})" if "version" in about else ""
-    return f"Texture descriptors on {about.get('dataset', 'a data set')}{_where(about)}{version}"
+    return f"Texture descriptors on {about.get('dataset', 'a data set')}{where_clause(about)}{version}"
 
 
-def _where(about: dict[str, Any]) -> str:
+def where_clause(about: dict[Any, Any]) -> str:
     return f" where {about['selection']}" if "selection" in about else ""
 
 

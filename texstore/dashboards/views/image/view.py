@@ -8,14 +8,14 @@ import panel as pn
 from markupsafe import Markup
 
 from texstore.dashboards.cards import Html, card, cards, failure, heading, pickable, row
-from texstore.dashboards.colour_controls import FIELDS, ColourControls, Menu, Wanting
-from texstore.dashboards.finder import selection
-from texstore.dashboards.gallery import Pager
-from texstore.dashboards.inspector import Inspector
-from texstore.dashboards.painter import Painter, Subject
+from texstore.dashboards.views.image.colour_controls import FIELDS, ColourControls, Menu, Wanting
+from texstore.dashboards.views.image.painter import Painter, Subject
 from texstore.dashboards.visit import Visit
+from texstore.dashboards.widgets.finder import selection
+from texstore.dashboards.widgets.gallery import Pager
+from texstore.dashboards.widgets.inspector import Inspector
 from texstore.errors import TexstoreError, UsageError, counted
-from texstore.maps.classes.overlay import shown_bands
+from texstore.export.palette import shown_bands
 from texstore.report.colourings import Colouring
 from texstore.report.images import Box, Images, TiledImage
 from texstore.report.markup import note, render

@@ -12,12 +12,22 @@ from markupsafe import Markup
 
 from texstore.dashboards.background import finished
 from texstore.dashboards.cached import tagged_specs
-from texstore.dashboards.cards import Html, card, cards, column, failure, heading, message, pickable, select
-from texstore.dashboards.gallery import Gallery
-from texstore.dashboards.inspector import Inspector
-from texstore.dashboards.labelling import allow_labelling
-from texstore.dashboards.scatter import Scatter
+from texstore.dashboards.cards import (
+    Html,
+    card,
+    cards,
+    column,
+    failure,
+    heading,
+    message,
+    pickable,
+    select,
+)
 from texstore.dashboards.visit import Visit
+from texstore.dashboards.widgets.gallery import Gallery
+from texstore.dashboards.widgets.inspector import Inspector
+from texstore.dashboards.widgets.labelling import allow_labelling
+from texstore.dashboards.widgets.scatter import Scatter
 from texstore.errors import UsageError
 from texstore.report import Sample, TileBrowser
 from texstore.report.markup import NO_LABEL, isolated, note, render

@@ -9,8 +9,9 @@ import panel as pn
 
 from texstore.dashboards.cached import tagged_specs
 from texstore.dashboards.cards import button, row
-from texstore.dashboards.modelling import Saved, Trained, answers_of, ask
+from texstore.dashboards.views.image.modelling import Saved, Trained, answers_of, ask
 from texstore.dashboards.visit import Visit
+from texstore.dashboards.widgets.result_chooser import numbered_results
 from texstore.errors import TexstoreError, UsageError, suggest
 from texstore.report import colourings
 from texstore.report.colourings import Colouring
@@ -134,7 +135,7 @@ class ColourControls:
         if not (specs := [spec for spec in self.cached if "+" not in spec]):
             raise Wanting(f"No descriptor is cached for every tile of {dataset.name}. Extract one under Run.")
         spec = self._descriptor(specs, "is not cached for every tile")
-        (features,) = dataset.features(self.cached[spec]).reset_coords(drop=True).values()
+        features = self._browser.lazy_features(self.cached[spec])
         names = features[features.dims[1]].values.tolist()
         name = self._visit.address.feature or names[0]
         self._offer("Feature", {own: {"descriptor": spec, "feature": own} for own in names}, feature=name)
@@ -142,19 +143,16 @@ class ColourControls:
 
     def _predicted(self, image: TiledImage) -> Colouring:
         address, dataset = self._visit.address, self._visit.dataset
-        results = dict(reversed(dataset.result_titles().items())) if address.colour == "prediction" else {}
+        results = numbered_results(dataset) if address.colour == "prediction" else {}
         entries = {
-            **{
-                f"{len(results) - at}. {title}": {"result": name}
-                for at, (name, title) in enumerate(results.items())
-            },
+            **{caption: {"result": name} for caption, name in results.items()},
             **{f"A model of {name}": {"trained": name} for name in self._visit.store},
             "A model file": {"file": address.file or ""},
         }
         given = {name: getattr(address, name) for name in ("file", "trained", "result")}
         given = {name: value for name, value in given.items() if value is not None}
         if results and not given:
-            given = {"result": self._usual_result(image, list(results))}
+            given = {"result": self._usual_result(image, [*results.values()])}
         field, value = next(iter((given or {"trained": dataset.name}).items()))
         self._offer("From", {name: _NO_SOURCE | own for name, own in entries.items()}, **{field: value})
         if field == "result":

@@ -7,22 +7,32 @@ import xarray as xr
 from markupsafe import Markup
 
 from texstore import evaluate
-from texstore.dashboards.cards import GAP, Html, card, cards, column, failure, heading, message, row, select
-from texstore.dashboards.choices import Choices
-from texstore.dashboards.gallery import Gallery
-from texstore.dashboards.inspector import Inspector
-from texstore.dashboards.labelling import allow_labelling
-from texstore.dashboards.training import trained
+from texstore.dashboards.cards import (
+    GAP,
+    Html,
+    card,
+    cards,
+    column,
+    failure,
+    heading,
+    message,
+    row,
+)
+from texstore.dashboards.views.training import trained
 from texstore.dashboards.visit import Visit
+from texstore.dashboards.widgets.choices import Choices
+from texstore.dashboards.widgets.gallery import Gallery
+from texstore.dashboards.widgets.inspector import Inspector
+from texstore.dashboards.widgets.labelling import allow_labelling
+from texstore.dashboards.widgets.result_chooser import ResultChooser
 from texstore.errors import TexstoreError, UsageError, suggest
 from texstore.report import confused_tiles, plots
 from texstore.report.browser import quick_parts
 from texstore.report.confusion import Cell, Confusions
 from texstore.report.markup import isolated, note
-from texstore.report.scores import choose, protocol, ranked
+from texstore.report.scores import choose, protocol, ranked, where_clause
 
 _TILES_A_PAGE = 20
-_NO_WIDER = ":host { contain: inline-size; }"  # than the page, however long its options
 _NO_CELL: dict[str, Any] = {"label": None, "predicted": None, "page": 1}
 
 
@@ -34,45 +44,26 @@ class ResultsView:
     """The result that the address names, or else the newest, under a list of them all."""
 
     def __init__(self, visit: Visit) -> None:
-        self._visit, self._names, self._body = visit, list[str](), column()
+        self._visit, self._chooser, self._body = visit, ResultChooser(visit), column()
         self._name: str | None = None
         self._opened: ResultView | None = None
-        self._chooser = select({}, self._pick, css_classes=["results"], stylesheets=[_NO_WIDER])
-        self._chooser.param.update(width=None, sizing_mode="stretch_width", margin=GAP // 2)
-        self.panel = column(self._chooser, self._body)
-        self._list()
+        self.panel = column(self._chooser.panel, self._body)
         visit.follow(self._draw, "result", "descriptor", "model", "label", "predicted", "page", "tile")
-        visit.watch(self._list)
+        visit.watch(self._chooser.read)
         visit.watch(self._draw)
 
-    @property
-    def _wanted(self) -> str | None:
-        return self._visit.address.result or max(self._names, default=None)
-
-    def _list(self) -> None:
-        titles = self._visit.dataset.result_titles()
-        self._names = list(titles)
-        captions = [(f"{number}. {titles[name]}", name) for number, name in enumerate(titles, 1)]
-        value = self._wanted if self._wanted in titles else None
-        self._chooser.param.update(options=dict(reversed(captions)), value=value, visible=bool(titles))
-
-    def _pick(self) -> None:
-        if self._chooser.value not in (None, self._wanted):
-            self._visit.open("Results", result=self._chooser.value)
-
     def _draw(self) -> None:
-        name, dataset = self._wanted, self._visit.dataset
+        name, dataset = self._chooser.wanted, self._visit.dataset
         if name is None:
             advice = f"{dataset.name} has no results yet. Evaluate it under Run."
             self._body[:] = [message(note(advice, "empty"))]
         elif name != self._name:
             self._name, self._opened = name, None
-            self._chooser.value = name if name in self._names else None
             try:
                 scores = dataset.result(name)
-                if name not in self._names:  # it was made after this view
-                    self._list()
-                self._opened = ResultView(self._visit, scores, self._names.index(name) + 1)
+                if name not in self._chooser.names:  # it was made after this view
+                    self._chooser.read()
+                self._opened = ResultView(self._visit, scores, self._chooser.names.index(name) + 1)
             except Exception as error:
                 self._body[:] = [message(failure(error))]
             else:
@@ -139,9 +130,7 @@ class ResultView:
     @property
     def _scored(self) -> str:
         about = self._scores.attrs
-        return f"version {about['version']}" + (
-            f" where {about['selection']}" if "selection" in about else ""
-        )
+        return f"version {about['version']}{where_clause(about)}"
 
     def _pair(self, place: int) -> dict[str, str]:
         return {name: self._rows[name][place] for name in ("descriptor", "model")}

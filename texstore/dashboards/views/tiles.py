@@ -5,11 +5,11 @@ import panel as pn
 
 from texstore.dashboards.cached import cached_specs
 from texstore.dashboards.cards import Html, card, cards, column, failure, heading, pickable
-from texstore.dashboards.finder import Finder
-from texstore.dashboards.gallery import Gallery, Pager
-from texstore.dashboards.inspector import Inspector
-from texstore.dashboards.labelling import allow_labelling
 from texstore.dashboards.visit import Visit
+from texstore.dashboards.widgets.finder import Finder
+from texstore.dashboards.widgets.gallery import Gallery, Pager
+from texstore.dashboards.widgets.inspector import Inspector
+from texstore.dashboards.widgets.labelling import allow_labelling
 from texstore.errors import counted
 from texstore.report.markup import NO_LABEL, note
 

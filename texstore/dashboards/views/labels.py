@@ -6,10 +6,11 @@ import pandas as pd
 import panel as pn
 
 from texstore.dashboards.cards import Html, card, cards, column, failure, heading, select
-from texstore.dashboards.gallery import Gallery
-from texstore.dashboards.inspector import Inspector
-from texstore.dashboards.labelling import allow_labelling, undo_form
 from texstore.dashboards.visit import Visit
+from texstore.dashboards.widgets.gallery import Gallery
+from texstore.dashboards.widgets.inspector import Inspector
+from texstore.dashboards.widgets.labelling import allow_labelling, undo_form
+from texstore.dashboards.widgets.result_chooser import ResultChooser
 from texstore.errors import counted, listing
 from texstore.inputs.ordering import natural_key
 from texstore.report import suspect_labels
@@ -25,23 +26,14 @@ def labels_view(visit: Visit) -> pn.viewable.Viewable:
     undoing = []
     if (form := undo_form(visit)) is not None:
         undoing = [card(Html(heading("Undo a change", "later changes stay")), form)]
-    if not (titles := visit.dataset.result_titles()):
+    if not (chooser := ResultChooser(visit)).names:
         advice = f"Evaluate {visit.dataset.name} under Run, to see which labels its models contradict."
         return column(card(_TITLE, Html(note(advice, "empty"))), *undoing)
-    captions = {f"{number}. {title}": name for number, (name, title) in enumerate(titles.items(), 1)}
     body, shown = column(), dict[str, Suspects | None]()
 
-    def wanted() -> str:
-        return visit.address.result or max(titles)
-
-    def pick() -> None:
-        if chooser.value not in (None, wanted()):
-            visit.open("Labels", result=chooser.value)
-
     def draw() -> None:
-        if (name := wanted()) not in shown:
+        if (name := chooser.wanted or "") not in shown:
             shown.clear()
-            chooser.value = name if name in titles else None
             try:
                 shown[name] = suspects = Suspects(visit, name)
                 body[:] = [suspects.panel]
@@ -50,10 +42,8 @@ def labels_view(visit: Visit) -> pn.viewable.Viewable:
         if opened := shown[name]:
             opened.draw()
 
-    chooser = select(dict(reversed(captions.items())), pick)
-    chooser.param.update(width=None, sizing_mode="stretch_width", margin=6)
     visit.follow(draw, "result", "predicted", "page", "tile")
-    return column(chooser, body, *undoing)
+    return column(chooser.panel, body, *undoing)
 
 
 class Suspects:

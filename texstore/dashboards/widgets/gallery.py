@@ -8,7 +8,7 @@ import panel as pn
 from markupsafe import Markup
 
 from texstore.dashboards.cards import Html, card, heading
-from texstore.dashboards.selection import Selection
+from texstore.dashboards.widgets.selection import Selection
 from texstore.errors import counted
 from texstore.report import TileBrowser
 

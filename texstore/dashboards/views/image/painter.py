@@ -13,7 +13,7 @@ import panel as pn
 from markupsafe import Markup
 
 from texstore.dashboards.cards import Html, button, failure, row
-from texstore.dashboards.viewport import Viewport
+from texstore.dashboards.views.image.viewport import Viewport
 from texstore.report.colourings import Colouring
 from texstore.report.images import Box, TiledImage
 from texstore.report.markup import note

@@ -8,8 +8,8 @@ import panel as pn
 import param
 from panel.reactive import ReactiveHTML
 
-from texstore.dashboards.gallery import Gallery
 from texstore.dashboards.visit import Visit
+from texstore.dashboards.widgets.gallery import Gallery
 from texstore.dataset import Dataset
 from texstore.ingest import UNDOABLE
 from texstore.inputs.ordering import natural_key

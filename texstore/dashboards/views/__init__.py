@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import panel as pn
 
-from texstore.dashboards.features_view import features_view
-from texstore.dashboards.image_view import image_view
-from texstore.dashboards.labels_view import labels_view
-from texstore.dashboards.results_view import results_view
-from texstore.dashboards.run_view import run_view
-from texstore.dashboards.store_view import store_view
-from texstore.dashboards.tiles_view import tiles_view
+from texstore.dashboards.views.features import features_view
+from texstore.dashboards.views.image.view import image_view
+from texstore.dashboards.views.labels import labels_view
+from texstore.dashboards.views.results import results_view
+from texstore.dashboards.views.run import run_view
+from texstore.dashboards.views.store import store_view
+from texstore.dashboards.views.tiles import tiles_view
 from texstore.dashboards.visit import Visit
 
 VIEWS: dict[str, Callable[[Visit], pn.viewable.Viewable]] = {

@@ -1,0 +1,1 @@
+"""The Image view: a viewport, the painter that fills it, and what its tiles are coloured by."""

@@ -1,0 +1,1 @@
+"""The galleries, forms and other parts that views are put together from."""
