@@ -27,6 +27,6 @@ def command(
         images = write_textures(Path(scratch, "textures"))
         with working(None, workers):
             dataset = tx.open(store or Path(scratch, "demo.tex")).ingest("demo", images, tile=64)
-            scores = dataset.evaluate(folds=4)
+            scores = dataset.evaluate(folds=4, split="image")  # no two patches show the same place
         say(dataset.ingested)
         show_scores(scores, dataset, report, as_json)
