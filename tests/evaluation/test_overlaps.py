@@ -6,8 +6,9 @@ import pytest
 from tests.evaluation.made_up import dataset, with_features
 from texstore.evaluate import evaluate
 from texstore.evaluate.fits import stream
+from texstore.evaluate.protocol import Protocol
 from texstore.evaluate.screening import select_samples
-from texstore.evaluate.splits.folds import LEFT_OUT, TRAINS, Protocol, make_split
+from texstore.evaluate.splits.folds import LEFT_OUT, TRAINS, make_split
 
 TILE, FIELD, ACROSS = 5, 6, 7
 

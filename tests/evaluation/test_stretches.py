@@ -8,8 +8,9 @@ from sklearn.linear_model import SGDClassifier
 from tests.memory import peak_bytes
 from texstore.evaluate import evaluate, samples
 from texstore.evaluate.models.nystrom import POOL, choose_pool
+from texstore.evaluate.protocol import Protocol
 from texstore.evaluate.screening import select_samples
-from texstore.evaluate.splits.folds import Protocol, make_split
+from texstore.evaluate.splits.folds import make_split
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

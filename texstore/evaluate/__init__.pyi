@@ -7,7 +7,7 @@ from .kept_results import with_places as with_places
 from .models.catalogue import MODELS as MODELS
 from .novelty.thresholds import require_rate as require_rate
 from .prediction import prediction_table as prediction_table
+from .protocol import SPLITS as SPLITS
+from .protocol import check_options as check_options
 from .results import ranking as ranking
-from .scores import check_options as check_options
 from .scores import evaluate as evaluate
-from .splits.folds import SPLITS as SPLITS

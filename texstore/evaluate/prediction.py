@@ -17,9 +17,9 @@ from texstore.evaluate.fits.trained import Trained
 from texstore.evaluate.models.catalogue import parse_models, settle_models
 from texstore.evaluate.models.estimators import OnlyClass
 from texstore.evaluate.novelty.thresholds import require_rate
+from texstore.evaluate.protocol import require_seed
 from texstore.evaluate.samples import Samples
 from texstore.evaluate.screening import select_samples
-from texstore.evaluate.splits.folds import require_seed
 from texstore.scales import Scaling
 from texstore.views import TileIndex
 from texstore.views.coordinates import ground_names

@@ -14,9 +14,10 @@ from texstore.evaluate.fits.matrix import Matrix, Test
 from texstore.evaluate.fits.processes import compute_on_processes
 from texstore.evaluate.fits.stream import Stream
 from texstore.evaluate.models.catalogue import Learner, parse_models, settle_models
+from texstore.evaluate.protocol import Protocol
 from texstore.evaluate.results import Verdicts, tabulate
 from texstore.evaluate.screening import select_samples
-from texstore.evaluate.splits.folds import TRAINS, Protocol, Split, make_split
+from texstore.evaluate.splits.folds import TRAINS, Split, make_split
 from texstore.evaluate.splits.lookalikes import look_alike_finder
 from texstore.evaluate.splits.overlaps import Barred
 from texstore.views import TileIndex
@@ -28,22 +29,14 @@ Repeats = list[list[Test]]
 
 
 def evaluate(
-    features: xr.Dataset,
-    index: TileIndex | None = None,
-    *,
-    model: Any = None,
-    folds: int = 10,
-    repeats: int = 1,
-    seed: int = 0,
-    split: str | None = None,
-    train: float | None = None,
+    features: xr.Dataset, index: TileIndex | None = None, *, model: Any = None, **options: Any
 ) -> xr.Dataset:
     """Score each descriptor of `features` with each model. `Dataset.evaluate` describes the options.
 
     Look-alikes are found from pixels, so only with the `index` of the data set that `features` are all of.
     It also lets the split work on pieces in place of tiles. `texstore.evaluate.results` describes the result.
     """
-    protocol, models = Protocol(split, folds, train, repeats, seed), parse_models(model)
+    protocol, models = Protocol(**options), parse_models(model)
     if not features.data_vars:
         raise UsageError("Name at least one descriptor to evaluate.")
     samples, notes = select_samples(features, index)
@@ -61,13 +54,6 @@ def evaluate(
     return scores.assign_attrs(
         features.attrs | _settings(protocol, drawn), notes=notes + drawn.notes + stopped
     )
-
-
-def check_options(**options: Any) -> None:
-    """Refuse what `evaluate` would refuse of these options, before any image is read or described."""
-    settings = dict(evaluate.__kwdefaults__ or {}) | options
-    parse_models(settings.pop("model"))
-    Protocol(**settings)
 
 
 def _plan(

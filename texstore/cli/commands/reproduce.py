@@ -10,6 +10,8 @@ from texstore.cli.output import percent, table
 from texstore.cli.results import check_report, show_result
 from texstore.cli.workers import working
 
+_RANKS = (2, 3, 5)
+
 
 def command(
     name: Annotated[str, Argument(metavar="SET", help="kth-tips, curet, brodatz, uiuc, outex or vistex.")],
@@ -34,22 +36,12 @@ def command(
         (
             *(row.get(key, "") for key in ("problem", "method", "descriptor", "model")),
             *(percent(row.get(key)) for key in ("published", "accuracy", "std")),
-            *(percent(row["cmc"][min(rank, len(row["cmc"])) - 1]) for rank in (2, 3, 5)),
+            *(percent(row["cmc"][min(rank, len(row["cmc"])) - 1]) for rank in _RANKS),
         )
         for row in rows
     ]
-    header = (
-        "problem",
-        "paper's name",
-        "descriptor",
-        "model",
-        "published",
-        "ours",
-        "std",
-        "top 2",
-        "top 3",
-        "top 5",
-    )
+    header = ["problem", "paper's name", "descriptor", "model", "published", "ours", "std"]
+    header += [f"top {rank}" for rank in _RANKS]
     lengths = [
         (row["method"], row["descriptor"], row["published"], row["length"])
         for row in experiments.length_rows(result)

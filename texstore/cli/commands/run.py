@@ -1,5 +1,9 @@
 """`texstore run`."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from typing import Annotated
 
 from typer import Option
@@ -56,8 +60,21 @@ def command(
     check_report(report)
     extract = specs or foreseen_specs(tile, regions is not None)
     with working(scheduler, workers):
-        dataset = tx.open(store).mirror(*sources, **Options.among(arguments), extract=extract)
+        opened = tx.open(store)
+        # A descriptor that is named may import anything, and threads that import one library can deadlock.
+        with nullcontext() if specs else _loading_classifiers():
+            dataset = opened.mirror(*sources, **Options.among(arguments), extract=extract)
         say(dataset.ingested)
         say(f"Its pixels and features are cached in {store}.")
         scores = dataset.evaluate(*specs or (), **evaluation_options(arguments))
     show_scores(scores, dataset, report, as_json)
+
+
+@contextmanager
+def _loading_classifiers() -> Iterator[None]:
+    """An import keeps one core busy, and kernels need no GIL, so the others can describe meanwhile."""
+    for shared in ("linalg", "sparse.linalg", "spatial"):  # Numba and scikit-image enter these by submodules
+        import_module(f"scipy.{shared}")
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(import_module, "sklearn.svm")  # a failure recurs when the evaluation imports it
+        yield

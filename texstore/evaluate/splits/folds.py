@@ -1,20 +1,18 @@
 """Deciding which tiles train and which test."""
 
 import math
-from dataclasses import dataclass
 from itertools import chain
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
 
-from texstore.errors import InputError, UsageError, counted, listing, suggest
+from texstore.errors import InputError, UsageError, counted, listing
+from texstore.evaluate.protocol import Protocol
 from texstore.evaluate.samples import Samples, portions, tally, title
 from texstore.evaluate.splits import units
 from texstore.evaluate.splits.overlaps import Barred, barred_tiles
 from texstore.views.codes import counting_type
 
-SPLITS = ("grouped", "image", "random", "given")
 TRAINS = -1
 """In place of a fold: the tile trains every model and is never tested."""
 LEFT_OUT = -2
@@ -45,48 +43,6 @@ class Split(NamedTuple):
     attrs: dict[str, int]  # as in `Units`
     most_training: int  # the most tiles that train one model
     groups: Groups
-
-
-@dataclass(frozen=True)
-class Protocol:
-    """The user's choice of split."""
-
-    split: str | None
-    folds: int
-    train: float | None
-    repeats: int
-    seed: int
-
-    def __post_init__(self) -> None:
-        if self.split is not None and self.split not in SPLITS:
-            raise UsageError(f"There is no split {self.split!r}. {suggest(str(self.split), SPLITS)}")
-        require_whole("folds", self.folds, least=2)
-        require_whole("repeats", self.repeats, least=1)
-        require_seed(self.seed)
-        if self.train is None:
-            return
-        if self.split == "given":
-            raise UsageError("A given split already says which tiles train. Leave out `train=`.")
-        is_count = isinstance(self.train, Integral) and self.train >= 1
-        if not is_count and not (isinstance(self.train, Real) and 0 < self.train < 1):
-            raise UsageError(
-                f"`train=` must be a fraction below 1 or a whole number of tiles a class, not {self.train!r}."
-            )
-
-    @property
-    def seeds(self) -> range:
-        return range(self.seed, self.seed + self.repeats)
-
-
-def require_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"`{name}=` must be a whole number of at least {least}, not {value!r}.")
-
-
-def require_seed(seed: int) -> None:
-    require_whole("seed", seed, least=0)
-    if seed >= 2**31:
-        raise UsageError(f"`seed=` must be below {2**31:,}, not {seed:,}.")
 
 
 def make_split(samples: Samples, protocol: Protocol, finder: units.Finder | None = None) -> Split:
