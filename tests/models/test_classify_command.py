@@ -43,6 +43,14 @@ def test_a_row_a_tile_has_its_size_and_known_label(cli, model_file, textures, tm
     assert rows.values.tolist() == [["grass", 48, 48]] * 4 + [["brick", 48, 48]] * 4
 
 
+def test_the_summary_checks_only_known_labels_that_are_classes(cli, model_file, textures, inbox, tmp_path):
+    (inbox / "brick").mkdir()
+    for number, real in enumerate(("brick", "brick", "brick", "grass")):
+        shutil.copy(textures / f"{real}/0{number}.png", inbox / f"brick/{number}.png")
+    done = cli("classify", model_file, inbox, "-o", tmp_path / "out.csv")
+    assert "Of 16 tiles whose known label is one of the classes, 75.00% got it." in done.out
+
+
 @pytest.mark.slow
 def test_a_row_a_tile_with_the_options_of_predict(cli, model_file, inbox, tmp_path):
     (inbox / "empty.png").touch()

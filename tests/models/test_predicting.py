@@ -363,3 +363,10 @@ def test_a_prediction_is_what_xarray_itself_would_build(model, stored):
         xr.testing.assert_identical(ours, built)
         assert (ours.sizes, list(ours.xindexes)) == (built.sizes, list(built.xindexes))
         assert ours.sel({"class": "grass", "image": ours["image"][0]})["image_scores"].ndim == 0
+
+
+def test_notes_of_the_training_say_that_they_are(store):
+    model = store.ingest("few", np.stack([grey(name) for name in NAMES[:3]])).train("lbp")
+    assert model.notes
+    notes = model.predict(grey(NAMES[0])).attrs["notes"]
+    assert notes == [f"In training: {note}" for note in model.notes]

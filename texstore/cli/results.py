@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import texstore as tx
 from texstore.cli.output import percent, say, show, table
+from texstore.errors import counted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -58,14 +59,20 @@ def write_prediction(prediction: "xr.Dataset", output: str, per: str, as_json: b
     write_table(rows, output)
     counts = rows["label"].value_counts().to_dict()
     made = {"output": output, "model": prediction.attrs["model"], "rows": len(rows), "labels": counts}
-    columns = {"label": [*counts], f"{per}s": [*counts.values()]}
+    columns = {"label": [label or "(not described)" for label in counts], f"{per}s": [*counts.values()]}
     if "unknown" in rows:
         unknown = rows.loc[rows["unknown"], "label"].value_counts().to_dict()
         made |= {"unknown": sum(unknown.values()), "skipped": prediction.attrs.get("skipped", [])}
         columns["of them unknown"] = [unknown.get(label, 0) for label in counts]
-    text = (
-        f"{table([*columns], zip(*columns.values(), strict=True))}\n\nWrote {len(rows):,} rows to {output}."
-    )
+    text = f"{table([*columns], zip(*columns.values(), strict=True))}\n\n"
+    known = prediction["known_label"].values
+    is_class = prediction.get_index("class").get_indexer(known) >= 0
+    if prediction.sizes["class"] > 1 and (checked := int(is_class.sum())):
+        right = int((prediction["label"].values == known)[is_class].sum())
+        made |= {"known": checked, "right": right}
+        share = percent(right / checked)
+        text += f"Of {counted(checked, 'tile')} whose known label is one of the classes, {share} got it.\n"
+    text += f"Wrote {len(rows):,} rows to {output}."
     show_result(prediction, None, None, as_json, made, text)
 
 

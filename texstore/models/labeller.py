@@ -70,6 +70,11 @@ class Labeller:
         return self.trained.novelty
 
     @property
+    def training_notes(self) -> list[str]:
+        """For a prediction, where those of a `Model` must not seem to be about the new images."""
+        return [f"In training: {note}" if self.trained.novelty else note for note in self.attrs["notes"]]
+
+    @property
     def rule(self) -> Rule:
         return self.facts.rule
 

@@ -155,7 +155,8 @@ class Model:
         trial = Trial.of(self._labeller.novelty, self.classes, dataset._index, good)
         prediction = self.predict(dataset)
         scores = trial.score(prediction["novelty"].values, prediction["counted"].values)
-        scores.attrs["notes"] += [note for note in prediction.attrs["notes"] if note not in self.notes]
+        old = self._labeller.training_notes
+        scores.attrs["notes"] += [note for note in prediction.attrs["notes"] if note not in old]
         return scores
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from xarray.indexes import PandasIndex
 
-from texstore.errors import listing
+from texstore.errors import counted, listing
 from texstore.evaluate.novelty.detector import Novelty
 from texstore.ingest.attempt import Intake
 from texstore.ingest.summary import left_out_note
@@ -90,7 +90,7 @@ def tabulate(
     attrs: Mapping[Any, Any],
 ) -> xr.Dataset:
     """`image` is each tile's position in `sources`. What could not be judged has no label, and is unknown."""
-    (codes, scores, novelty, counted), by_name = verdicts, np.argsort(sources)
+    (codes, scores, novelty, shares), by_name = verdicts, np.argsort(sources)
     detector, image = labeller.trained.novelty, np.argsort(by_name)[image]
     image_codes, image_scores, image_novelty, tiles = _of_images(verdicts, detector, image, len(sources))
     names, sources = np.array([*labeller.classes, ""], object), sources[by_name]
@@ -109,13 +109,13 @@ def tabulate(
         of_tiles |= {
             "novelty": novelty,
             "unknown": detector.unknown_tiles(novelty) | (codes < 0),
-            "counted": counted,
+            "counted": shares,
         }
         image_unknown = detector.unknown_images(image_novelty, tiles) | (tiles == 0)
         of_images |= {"image_novelty": image_novelty, "image_unknown": image_unknown}
     variables = {name: _variable("tile", values) for name, values in of_tiles.items()}
     variables |= {name: _variable("image", values) for name, values in of_images.items()}
-    notes = [*dict.fromkeys([*labeller.attrs["notes"], *attrs.get("notes", ())])]
+    notes = [*dict.fromkeys([*labeller.training_notes, *attrs.get("notes", ())])]
     notes += _partial_notes(detector, verdicts) if detector else []
     notes += _unjudged_notes(int((codes < 0).sum()), sources[(tiles == 0) & bool(detector)])
     indexed = _indexed(coords, {"image": sources, "class": np.array(labeller.classes, str)})
@@ -169,7 +169,9 @@ def _partial_notes(detector: Novelty, verdicts: Verdicts) -> list[str]:
 def _unjudged_notes(tiles: int, sources: np.ndarray) -> list[str]:
     notes = []
     if tiles:
-        notes.append(f"{tiles:,} new tiles with NaN features or almost no pixels counted got no label.")
+        notes.append(
+            f"{counted(tiles, 'new tile')} with NaN features or almost no pixels counted got no label."
+        )
     if len(sources):
         notes.append(
             f"Images that have no labelled tile, and so are unknown: {len(sources):,} ({listing(sources)})."
