@@ -22,8 +22,10 @@ _PORTION = 2**18  # tiles that are worked on at a time, where each needs several
 _NAMED = 5  # images in a note
 
 
-def portions(tiles: int) -> Iterator[slice]:
-    return (slice(start, start + _PORTION) for start in range(0, tiles, _PORTION))
+def portions(count: int, size: int | None = None) -> list[slice]:
+    """Slices that cover `count` things, `size` at a time but at least one."""
+    size = _PORTION if size is None else max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def tally(keys: np.ndarray, weights: np.ndarray, length: int) -> np.ndarray:
@@ -150,12 +152,11 @@ class Samples:
 
     def _tiles_in_portions(self) -> Iterator[tuple[slice, np.ndarray]]:
         """A few stretches at a time, and the positions of their tiles."""
-        step = max(1, _PORTION // int(self.sizes.max(initial=1)))
-        for first in range(0, len(self.starts), step):
-            starts, sizes = self.starts[first : first + step], self.sizes[first : first + step]
+        for stretches in portions(len(self.starts), _PORTION // int(self.sizes.max(initial=1))):
+            starts, sizes = self.starts[stretches], self.sizes[stretches]
             tiles = np.repeat(starts - sizes.cumsum(dtype=starts.dtype) + sizes, sizes)
             tiles += np.arange(len(tiles), dtype=tiles.dtype)
-            yield slice(first, first + step), tiles
+            yield stretches, tiles
 
     def where(self, keep: np.ndarray) -> "Samples":
         """The chosen stretches, without the classes that none of them has."""

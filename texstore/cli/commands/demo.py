@@ -9,7 +9,7 @@ from typer import Option
 import texstore as tx
 from texstore.cli import options as o
 from texstore.cli.output import say
-from texstore.cli.results import show_scores
+from texstore.cli.results import check_report, show_scores
 from texstore.cli.workers import working
 
 
@@ -22,6 +22,7 @@ def command(
     """Run the whole job on textures that scikit-image ships."""
     from texstore.demo import write_textures
 
+    check_report(report)
     say("Comparing descriptors on six real textures. The first run also compiles their kernels.")
     with tempfile.TemporaryDirectory() as scratch:
         images = write_textures(Path(scratch, "textures"))

@@ -25,7 +25,7 @@ from texstore.evaluate.models.nystrom import POOL, Nystrom, choose_pool, landmar
 from texstore.evaluate.models.sums import Sums
 from texstore.evaluate.repeatability import repeatable
 from texstore.evaluate.results import Tested
-from texstore.evaluate.samples import Samples
+from texstore.evaluate.samples import Samples, portions
 from texstore.evaluate.splits.folds import LEFT_OUT, TRAINS
 from texstore.evaluate.splits.overlaps import Barred
 from texstore.scales import Parts, Scaling
@@ -156,8 +156,7 @@ class Stream:
 
 
 def _ranges(count: int, step: int) -> list[range]:
-    step = max(step, 1)
-    return [range(first, min(first + step, count)) for first in range(0, count, step)]
+    return [range(count)[portion] for portion in portions(count, step)]
 
 
 @repeatable()

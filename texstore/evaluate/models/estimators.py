@@ -12,6 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, LinearSVC
 
+from texstore.evaluate.samples import portions
+
 PENALTY = 100.0
 """The C of `svm` and `liblinear`."""
 
@@ -50,8 +52,7 @@ def soft_margins(margins: np.ndarray) -> np.ndarray:
 
 def row_steps(rows: int, width: int) -> list[slice]:
     """A few rows at a time, where each needs `width` values of scratch space."""
-    step = max(1, _STEP_VALUES // width)
-    return [slice(start, start + step) for start in range(0, rows, step)]
+    return portions(rows, _STEP_VALUES // width)
 
 
 def in_steps(score: Callable[[np.ndarray], np.ndarray], X: np.ndarray, width: int) -> np.ndarray:

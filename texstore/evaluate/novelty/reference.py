@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from texstore.evaluate.repeatability import repeatable
+from texstore.evaluate.samples import portions
 from texstore.scales import Parts, Scaling
 
 NEIGHBOURS = 5
@@ -56,7 +57,7 @@ class Reference:
     def novelty(self, rooted: np.ndarray) -> np.ndarray:
         """For each tile, as float32."""
         novelty = np.empty(len(rooted), np.float32)
-        for step in _steps(len(rooted)):
+        for step in portions(len(rooted), _STEP_TILES):
             nearest, distances = self._nearest(*self._place(rooted[step]))
             novelty[step] = distances.mean(axis=1) / self.spacings[nearest].mean(axis=1)
         return novelty
@@ -89,10 +90,9 @@ class Reference:
         if len(self.places) == 1:
             return self.spacings
         selves, spacings = np.arange(len(self.places)), np.empty_like(self.spacings)
-        for step in _steps(len(selves)):
-            spacings[step] = self._nearest(self.places[step], self.squares[step], selves[step])[1].mean(
-                axis=1
-            )
+        for step in portions(len(selves), _STEP_TILES):
+            _, distances = self._nearest(self.places[step], self.squares[step], selves[step])
+            spacings[step] = distances.mean(axis=1)
         apart = spacings[spacings > _ROUNDING]
         return np.maximum(spacings, _LEAST_SPACING * np.median(apart)) if len(apart) else self.spacings
 
@@ -112,7 +112,3 @@ def _squares(vectors: np.ndarray) -> np.ndarray:
 def _rests(places: np.ndarray, squares: np.ndarray) -> np.ndarray:
     """The squares of the rests, without what rounding alone would give."""
     return np.maximum((1 - _ROUNDING) * squares - _squares(places), 0)
-
-
-def _steps(tiles: int) -> list[slice]:
-    return [slice(start, start + _STEP_TILES) for start in range(0, tiles, _STEP_TILES)]

@@ -132,7 +132,7 @@ def _deal(strata: np.ndarray, magnitudes: np.ndarray, count: int, seed: int) -> 
     def piles(chosen: np.ndarray | slice) -> np.ndarray:
         return (strata[chosen].astype(np.int32) + 1) * _MAGNITUDES - 1 - magnitudes[chosen]
 
-    length, deals = (int(strata.max()) + 1) * _MAGNITUDES, min(len([*portions(len(strata))]), _MOST_DEALS)
+    length, deals = (int(strata.max()) + 1) * _MAGNITUDES, min(len(portions(len(strata))), _MOST_DEALS)
     heights = np.asarray(sum(np.bincount(piles(own), minlength=length) for own in portions(len(strata))))
     dealt, fold = heights.cumsum() - heights, np.empty(len(strata), np.min_scalar_type(-count - 1))
     for deal in range(deals):
@@ -149,7 +149,7 @@ def _lots(count: int, seed: int, least: float, limit: float) -> tuple[np.ndarray
     """The units whose lots lie in an interval, and those lots."""
     random, chosen, lots = np.random.default_rng(seed), [], []
     for portion in portions(count):
-        drawn = random.random(len(range(count)[portion]))
+        drawn = random.random(portion.stop - portion.start)
         own = np.flatnonzero((drawn >= least) & (drawn < limit))
         chosen.append(own + portion.start)
         lots.append(drawn[own])

@@ -13,6 +13,7 @@ import pandas as pd
 
 from texstore.descriptors.engine.planes import read_only
 from texstore.errors import StoreError
+from texstore.evaluate.samples import portions
 from texstore.evaluate.splits.lookalikes import loops
 from texstore.evaluate.splits.lookalikes.loops import LENGTH, SIDE
 from texstore.storage import features, groups
@@ -52,8 +53,7 @@ class Album:
         if features.is_cached(objects, RECIPE, name):
             return features.open_features(objects, RECIPE, name).read("values")
         sums, counts = self._shrunk(objects, places)
-        portions = (slice(start, start + _PORTION) for start in range(0, self.images, _PORTION))
-        values = np.concatenate([_detail(sums[portion], counts[portion]) for portion in portions])
+        values = np.concatenate([_detail(sums[own], counts[own]) for own in portions(self.images, _PORTION)])
         if keep:
             variables = {"values": Variable(("image", "cell"), values)}
             attrs = {"spec": "look-alike signature", "recipe": _DEFINITION, **provenance()}

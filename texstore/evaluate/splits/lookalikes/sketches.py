@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from texstore.descriptors.engine.planes import read_only
+from texstore.evaluate.samples import portions
 from texstore.evaluate.splits.lookalikes import loops
 from texstore.evaluate.splits.lookalikes.loops import GLIMPSE_WORDS, KEY_BITS, LENGTH, SIDE, WORDS
 
@@ -87,11 +88,9 @@ def _sketch(signatures: np.ndarray) -> np.ndarray:
     rotation = hadamard(SIDE, np.float32)
     flips = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), LENGTH)
     bits = np.empty((len(signatures), LENGTH // 8), np.uint8)
-    for start in range(0, len(signatures), _PORTION):
-        squares = (signatures[start : start + _PORTION] * flips).reshape(-1, SIDE, SIDE)
-        bits[start : start + _PORTION] = np.packbits(
-            (rotation @ squares @ rotation > 0).reshape(-1, LENGTH), 1
-        )
+    for portion in portions(len(signatures), _PORTION):
+        squares = (signatures[portion] * flips).reshape(-1, SIDE, SIDE)
+        bits[portion] = np.packbits((rotation @ squares @ rotation > 0).reshape(-1, LENGTH), 1)
     return bits.view("<u8")
 
 
