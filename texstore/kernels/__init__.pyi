@@ -22,6 +22,7 @@ from .counts import larger as larger
 from .filters import extreme as extreme
 from .filters import number as number
 from .filters import weigh as weigh
+from .gaussians import shape_codes as shape_codes
 from .gaussians import shapes as shapes
 from .haralick import entropies as entropies
 from .haralick import further_moments as further_moments
@@ -41,5 +42,6 @@ from .sizes import count_zones as count_zones
 from .sizes import list_sizes as list_sizes
 from .sizes import size_statistics as size_statistics
 from .tilewise import add_above as add_above
-from .tilewise import subtract as subtract
+from .tilewise import rescale as rescale
+from .tilewise import spread as spread
 from .tilewise import total as total

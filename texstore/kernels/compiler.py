@@ -19,7 +19,8 @@ Steps = tuple[int, ...]  # a tuple's length is known when compiling, so loops ov
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-HAS_AVX512 = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
+# For the kernels that keep so many vectors that each must be one register. No result depends on it.
+REGISTER_BYTES = 64 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 32
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -124,6 +124,7 @@ for _functions, _names in {
 for _name, _sign in {"ge": ">=", "gt": ">", "le": "<=", "lt": "<", "eq": "==", "ne": "!="}.items():
     _define(getattr(operator, _name), 2, _comparison(_sign), test=True)
 _define(operator.invert, 1, lambda builder, lanes, a: builder.not_(a))
+_define(operator.neg, 1, lambda builder, lanes, a: builder.fneg(a))
 _define(abs, 1, _llvm("fabs"))
 _define(math.sqrt, 1, _llvm("sqrt"))
 _define(ones, 1, _llvm("ctpop"))

@@ -10,10 +10,9 @@ from typing import Any
 
 from numba import types
 
-from texstore.kernels.compiler import Array, Steps, intrinsic, kernel
+from texstore.kernels.compiler import REGISTER_BYTES, Array, Steps, intrinsic, kernel
 from texstore.kernels.lanes import Lanes, address, in_order, store
 
-_BYTES = 64  # in a vector
 _KEPT_ROWS = 16
 
 Order = Callable[[Any, Any], list]
@@ -36,7 +35,7 @@ def _merge_all(order: Order, runs: list[list]) -> list:
 
 
 def _lanes(plane: Any) -> Lanes:
-    return Lanes(plane.dtype, 8 * _BYTES // plane.dtype.bitwidth)
+    return Lanes(plane.dtype, 8 * REGISTER_BYTES // plane.dtype.bitwidth)
 
 
 def _places(context: Any, builder: Any, kind: Any, strip: Any, row: Any, side: int) -> list:
@@ -90,7 +89,7 @@ def median(values: Array, width: int, border: int, window: Steps, strip: Array, 
     `window` is as long as a side of the square. The rows that hold the last vector get no result either.
     It is walked in columns one vector wide, and `strip` has room for 16 of their sorted rows.
     """
-    side, lanes = len(window), _BYTES // values.itemsize
+    side, lanes = len(window), REGISTER_BYTES // values.itemsize
     rows = (len(values) - lanes) // width - 2 * border
     for left in range(border, width - border, lanes):
         first = border * width + left

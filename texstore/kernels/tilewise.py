@@ -23,6 +23,29 @@ def total(values: Array, counted: Array | None, boxes: Array, columns: Array, to
 
 
 @kernel
+def spread(
+    values: Array, counted: Array | None, boxes: Array, means: Array, columns: Array, totals: Array
+) -> None:
+    """As `total`, with a row for the deviations from each box's mean and one for their squares."""
+    for tile in range(len(boxes)):
+        mean = means[tile]
+        for x in range(boxes[tile, 2]):
+            columns[0, u(x)] = columns[1, u(x)] = 0
+        for row in range(boxes[tile, 1]):
+            first = boxes[tile, 0] + row * columns.shape[1]
+            for x in range(boxes[tile, 2]):
+                deviation = values[u(first + x)] - mean
+                if counted is not None:
+                    deviation = deviation if counted[u(first + x)] else 0.0
+                columns[0, u(x)] += deviation
+                columns[1, u(x)] += deviation * deviation
+        deviations = squares = 0.0
+        for x in range(boxes[tile, 2]):
+            deviations, squares = deviations + columns[0, u(x)], squares + columns[1, u(x)]
+        totals[0, tile], totals[1, tile] = deviations, squares
+
+
+@kernel
 def add_above(values: Array, boxes: Array, width: int, limits: Array, amount: int, codes: Array) -> None:
     """Add to the codes where a value is above its box's limit, which is NaN if nothing counts there.
 
@@ -37,11 +60,11 @@ def add_above(values: Array, boxes: Array, width: int, limits: Array, amount: in
 
 
 @kernel
-def subtract(values: Array, lengths: Array, amounts: Array, result: Array) -> None:
-    """Each value less its tile's amount."""
+def rescale(values: Array, lengths: Array, origins: Array, factors: Array, result: Array) -> None:
+    """Each value less its tile's origin, times its factor."""
     start = 0
     for tile in range(len(lengths)):
-        amount = amounts[tile]
+        origin, factor = origins[tile], factors[tile]
         for i in range(start, start + lengths[tile]):
-            result[u(i)] = values[u(i)] - amount
+            result[u(i)] = (values[u(i)] - origin) * factor
         start += lengths[tile]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from texstore import kernels
-from texstore.descriptors.base import Footprint, GreyDescriptor
+from texstore.descriptors.base import GreyDescriptor
 from texstore.descriptors.engine import scratch
 from texstore.descriptors.engine.planes import Planes, as_planes, read_only
 from texstore.descriptors.engine.sheets import Layout, Sheet, crops, equal_tiles, whole_tiles
@@ -85,13 +85,9 @@ class _Crop(Sheet):
         super().__init__(*sheet)
         self.tile = tile
 
-    def tile_sums(
-        self, footprint: Footprint, function: Callable[..., Any], *arguments: Hashable
-    ) -> np.ndarray:
-        if (key := (footprint, function, *arguments)) not in self.tile.sums:
-            [self.tile.sums[key]] = self.tile.total(
-                lambda crop: [Sheet.tile_sums(crop, footprint, function, *arguments)]
-            )
+    def over_tiles(self, function: Callable[..., np.ndarray], *arguments: Hashable) -> np.ndarray:
+        if (key := (function, *arguments)) not in self.tile.sums:
+            [self.tile.sums[key]] = self.tile.total(lambda crop: [function(crop, *arguments)])
         return self.tile.sums[key]
 
 

@@ -119,7 +119,8 @@ class Sheet:
 
     @cached_property
     def reals(self) -> np.ndarray:
-        return self.convert(self.pixels, np.float64)
+        """The pixels in the narrowest floats that hold them."""
+        return self.convert(self.pixels, np.promote_types(self.pixels.dtype, np.float32))
 
     @property
     def wide(self) -> DTypeLike:
@@ -162,24 +163,20 @@ class Sheet:
     def pixel_count(self, footprint: Footprint) -> np.ndarray:
         return self.derive(_pixel_count, footprint)
 
+    def over_tiles(self, function: Callable[..., np.ndarray], *arguments: Hashable) -> np.ndarray:
+        """As `derive`, for sums over pixels. Where the sheet is a crop, they are those of its whole tile."""
+        return self.derive(function, *arguments)
+
     def tile_means(
-        self, footprint: Footprint, function: Callable[..., Any], *arguments: Hashable
+        self, footprint: Footprint, function: Callable[..., np.ndarray], *arguments: Hashable
     ) -> np.ndarray:
-        """The mean over each tile's counted pixels of each plane that `derive` gives, as (plane, tile)."""
-        sums = self.tile_sums(footprint, function, *arguments)
-        return sums[1:] / sums[0]
+        """The mean over each tile's counted pixels of the plane that `derive` gives."""
+        pixels, sums = self.over_tiles(_count_and_sum, footprint, function, *arguments)
+        return sums / pixels
 
     def brightness(self) -> np.ndarray:
         """The mean of each tile's valid pixels."""
-        return self.tile_means(EVERY_PIXEL, _pixels)[0]
-
-    def tile_sums(
-        self, footprint: Footprint, function: Callable[..., Any], *arguments: Hashable
-    ) -> np.ndarray:
-        """Each tile's number of counted pixels, and then their sum in each plane that `derive` gives."""
-        counted, planes = self.counted(footprint), self.derive(function, *arguments)
-        sums = [_sums(self, plane, counted, footprint.margin) for plane in planes]
-        return np.array([self.pixel_count(footprint), *sums])
+        return self.tile_means(EVERY_PIXEL, _pixels)
 
     def number(self, dtype: DTypeLike, *digits: tuple[np.ndarray, int]) -> np.ndarray:
         """The number with the given digits and their bases, the most significant first."""
@@ -194,12 +191,19 @@ class Sheet:
     def less(self, values: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """Each value less its tile's amount."""
         result = self.plane(np.float64)
-        kernels.subtract(values, self.layout.lengths, amounts, result)
+        kernels.rescale(values, self.layout.lengths, amounts, np.ones_like(amounts), result)
         return result
 
 
-def _pixels(sheet: Sheet) -> list[np.ndarray]:
-    return [sheet.pixels]
+def _pixels(sheet: Sheet) -> np.ndarray:
+    return sheet.pixels
+
+
+def _count_and_sum(
+    sheet: Sheet, footprint: Footprint, function: Callable[..., np.ndarray], *arguments: Hashable
+) -> np.ndarray:
+    sums = _sums(sheet, sheet.derive(function, *arguments), sheet.counted(footprint), footprint.margin)
+    return np.array([sheet.pixel_count(footprint), sums])
 
 
 def _eroded(sheet: Sheet, reach: int) -> np.ndarray:

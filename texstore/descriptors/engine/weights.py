@@ -40,9 +40,20 @@ def circle(points: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 @cache
-def gaussian(sigma: int) -> np.ndarray:
-    """A row for each distance up to 3σ: the Gaussian, and its first two derivatives times σ and σ²."""
+def gaussian(sigma: int) -> tuple[np.ndarray, np.ndarray]:
+    """Three taps for each distance up to 3σ: the Gaussian, and its first two derivatives times σ and σ².
+
+    Cut short, the second derivative responds to a constant, so it comes less the multiple of the Gaussian
+    that does the same. Distance 0 has the Gaussian's tap, its whole sum, and twice that multiple.
+    The *tails* are the sums of the taps from each distance on.
+    """
     with localcontext(_CONTEXT):
-        distances = [Decimal(k) / sigma for k in range(3 * sigma + 1)]
-        bells = [(-x * x / 2).exp() / (2 * _PI).sqrt() / sigma for x in distances]
-        return np.array([(g, -x * g, (x * x - 1) * g) for x, g in zip(distances, bells, strict=True)], float)
+        x = np.array([Decimal(k) / sigma for k in range(3 * sigma + 1)])
+        bell = np.exp(-x * x / 2) / (2 * _PI).sqrt() / sigma
+        bend = (x * x - 1) * bell
+        gain = 2 * bell.sum() - bell[0]
+        bias = (2 * bend.sum() - bend[0]) / gain
+        taps = np.column_stack([bell, -x * bell, bend - bias * bell])
+        tails = taps[::-1].cumsum(axis=0)[::-1]
+        taps[0, 1:] = gain, 2 * bias
+    return taps.astype(np.float32).ravel(), tails.astype(np.float32).ravel()

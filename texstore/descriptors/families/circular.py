@@ -126,15 +126,12 @@ def _signs_and_distances(sheet: Sheet, points: int, radius: int) -> tuple[np.nda
     return run_numbers(sheet, Sampling(sheet).signs(points, radius, distances), points), distances
 
 
-def _distances(sheet: Sheet, points: int, radius: int) -> tuple[np.ndarray, ...]:
-    return sheet.derive(_signs_and_distances, points, radius)[1:]
+def _distances(sheet: Sheet, points: int, radius: int) -> np.ndarray:
+    return sheet.derive(_signs_and_distances, points, radius)[1]
 
 
 def _magnitudes(sheet: Sheet, points: int, radius: int) -> np.ndarray:
-    [means], sampling = (
-        sheet.tile_means(Footprint(radius, radius), _distances, points, radius),
-        Sampling(sheet),
-    )
+    means, sampling = sheet.tile_means(Footprint(radius, radius), _distances, points, radius), Sampling(sheet)
     floors, codes = sheet.less(sheet.reals, means * (1 - SUM_NOISE)), sampling.bits(points)
     kernels.magnitudes(sheet.reals, sampling.circle(points, radius), sheet.scale.noise, floors, codes)
     return run_numbers(sheet, codes, points)

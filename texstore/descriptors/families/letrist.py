@@ -13,32 +13,45 @@ from texstore.descriptors.engine.sheets import EVERY_PIXEL, Sheet
 
 _SIGMAS = (1, 2, 4)
 _FILTERED = Footprint(0, 3 * max(_SIGMAS))
+_NOISE = 1e-9  # below this, a response to a z-scored image is rounding error
 
 
-def _deviations(sheet: Sheet) -> list[np.ndarray]:
-    """The pixels less their tile's mean, and the squares of that."""
-    deviations = sheet.less(sheet.pixels, sheet.brightness())
-    return [deviations, np.multiply(deviations, deviations, out=sheet.plane(np.float64))]
+def _spread(sheet: Sheet) -> np.ndarray:
+    """Each tile's number of valid pixels, and the sums of their deviations and of the squares of those."""
+    boxes, valid = sheet.layout.boxes(0), sheet.counted(EVERY_PIXEL)
+    sums, columns = np.empty((2, len(boxes))), np.empty((2, sheet.width))
+    kernels.spread(sheet.pixels, valid, boxes, sheet.brightness(), columns, sums)
+    return np.array([sheet.pixel_count(EVERY_PIXEL), *sums])
 
 
-def _factors(sheet: Sheet) -> np.ndarray:
-    """What turns each tile's deviations into z-scores."""
-    pixels, error, squares = sheet.tile_sums(EVERY_PIXEL, _deviations)
+def _scaled(sheet: Sheet) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pixels on about the scale of their z-scores, and each tile's mean and noise on that scale.
+
+    No code depends on the gain, so a power of two stands in for the deviation, and rounds nothing.
+    """
+    pixels, error, squares = sheet.over_tiles(_spread)
     variance = (squares - error * (error / pixels)) / (pixels - 1)  # zero for a constant, despite rounding
-    return np.where(variance > 0, 1 / np.sqrt(variance), 0)
+    deviations, exponents = np.frexp(np.sqrt(np.where(variance > 0, variance, 0)))
+    factors = np.where(variance > 0, np.ldexp(1.0, -exponents), 0)
+    values = sheet.plane(np.promote_types(sheet.pixels.dtype, np.float32))
+    kernels.rescale(sheet.pixels, sheet.layout.lengths, np.zeros_like(factors), factors, values)
+    return values, sheet.brightness() * factors, _NOISE * deviations
 
 
-def _shapes(sheet: Sheet, sigma: int) -> tuple[np.ndarray, ...]:
-    """The planes of g, d, S and R."""
-    result = tuple(sheet.plane(dtype) for dtype in (np.float32, np.float32, np.uint8, np.uint8))
-    values, boxes, factors = sheet.derive(_deviations)[0], sheet.layout.boxes(0), sheet.derive(_factors)
-    strip = scratch.empty(3 * 32 * 16, np.float64)
-    kernels.shapes(values, boxes, sheet.width, weights.gaussian(sigma), factors, strip, result)
-    return result
+def _shapes(sheet: Sheet, sigma: int) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """What `kernels.shapes` finds, and each tile's totals of g and d."""
+    (values, means, noises), boxes = sheet.derive(_scaled), sheet.layout.boxes(0)
+    shapes = tuple(sheet.plane(dtype) for dtype in (np.float32, np.float32, np.uint8))
+    strip = scratch.empty(4 * 16 * (int(boxes[:, 1].max()) + 6 * sigma + 1), np.float32)
+    totals = np.zeros((2, len(boxes)))
+    counted, taps = sheet.counted(_FILTERED), weights.gaussian(sigma)
+    kernels.shapes(values, counted, boxes, sheet.width, taps, means, noises, strip, shapes, totals)
+    return shapes, totals
 
 
-def _strengths(sheet: Sheet, sigma: int) -> tuple[np.ndarray, ...]:
-    return sheet.derive(_shapes, sigma)[:2]
+def _strengths(sheet: Sheet) -> np.ndarray:
+    """Each tile's number of counted pixels, and their totals of g and d at each scale."""
+    return np.vstack([sheet.pixel_count(_FILTERED), *(sheet.derive(_shapes, sigma)[1] for sigma in _SIGMAS)])
 
 
 class Letrist(HistogramDescriptor):
@@ -54,8 +67,9 @@ class Letrist(HistogramDescriptor):
     """
 
     name = "letrist"
+    revision = 2
     footprint = _FILTERED
-    sheet_area = 1 << 18
+    sheet_area = 3 << 17
 
     def names(self) -> list[str]:
         joint = ["g{}{}_d{}{}_s{}{}".format(*digits) for digits in product(*["01"] * 4, "012", "012")]
@@ -63,11 +77,9 @@ class Letrist(HistogramDescriptor):
         return names + [f"ratio_{''.join(ratios)}" for ratios in product("01234", repeat=3)]
 
     def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
-        shapes = {sigma: sheet.derive(_shapes, sigma) for sigma in _SIGMAS}
-        limits = {sigma: 2 * sheet.tile_means(_FILTERED, _strengths, sigma) for sigma in _SIGMAS}
-        for pair in pairwise(_SIGMAS):
-            codes = sheet.number(np.uint8, *((shapes[sigma][2], 3) for sigma in pair))
-            for (k, sigma), amount in zip(product((0, 1), pair), (72, 36, 18, 9), strict=True):
-                sheet.add_above(shapes[sigma][k], limits[sigma][k], amount, codes)
-            yield Pattern(codes, 144)
-        yield Pattern(sheet.number(np.uint8, *((shapes[sigma][3], 5) for sigma in _SIGMAS)), 125)
+        totals = sheet.over_tiles(_strengths)
+        limits = (2 * totals[1:] / totals[0]).astype(np.float32).reshape(len(_SIGMAS), 2, -1)
+        shapes = tuple(sheet.derive(_shapes, sigma)[0] for sigma in _SIGMAS)
+        codes = tuple(sheet.plane(np.uint8) for _ in range(3))
+        kernels.shape_codes(shapes, sheet.layout.boxes(0), sheet.width, limits, codes)
+        yield from map(Pattern, codes, (144, 144, 125))

@@ -16,10 +16,10 @@ from texstore.descriptors.engine.sheets import Sheet
 _RADII = (2, 4, 6, 8)
 
 
-def _median(sheet: Sheet, side: int) -> list[np.ndarray]:
+def _median(sheet: Sheet, side: int) -> np.ndarray:
     result, strip = sheet.plane(sheet.pixels.dtype), scratch.empty(16 * side * 64, sheet.pixels.dtype)
     kernels.median(sheet.pixels, sheet.width, max(_RADII) // 2, tuple(range(side)), strip, result)
-    return [result]
+    return result
 
 
 class Mrelbp(HistogramDescriptor):
@@ -47,12 +47,12 @@ class Mrelbp(HistogramDescriptor):
 
     def patterns(self, sheet: Sheet) -> Iterator[Pattern]:
         sampling, boxes = Sampling.for_comparing(sheet, 8, max(_RADII)), sheet.layout.boxes(min(_RADII))
-        medians = tuple(sheet.derive(_median, radius + 1)[0] for radius in _RADII)
+        medians = tuple(sheet.derive(_median, radius + 1) for radius in _RADII)
         circles = tuple(sampling.circle(8, radius) for radius in _RADII)
         labels = tuple(sheet.plane(np.uint8) for _ in _RADII)
         kernels.rings(medians, circles, sheet.scale.noise, boxes, sheet.width, labels)
         for radius, label in zip(_RADII, labels, strict=True):
             footprint = Footprint(radius, 3 * radius // 2)
-            [means] = sheet.tile_means(footprint, _median, 3)
+            means = sheet.tile_means(footprint, _median, 3)
             sheet.add_above(medians[0], just_below(sheet, means), 100, label)
             yield Pattern(label, 200, footprint=footprint)
