@@ -124,7 +124,7 @@ def test_the_smallest_level_that_has_the_detail_is_read(tmp_path, kind):
 
 
 def test_openslide_reads_a_level_alike_in_any_crop(tmp_path, monkeypatch):
-    monkeypatch.setattr("texstore.inputs.formats.slides._needs_openslide", lambda file: True)
+    monkeypatch.setattr("texstore.inputs.formats.slides._is_vendors", lambda page, file: True)
     monkeypatch.setattr("texstore.inputs.formats.slides._BLOCK", 32)
     level = noise(100, 90, 3)
     with tifffile.TiffWriter(path := str(tmp_path / "a.svs")) as tiff:

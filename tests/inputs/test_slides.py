@@ -104,7 +104,8 @@ def test_lossy_slides_give_openslides_colours(tmp_path, monkeypatch, scan, name)
 
 def test_a_jpeg_svs_gives_openslides_pixels_without_it(test_data):
     path = test_data / "slide" / "cmu-1-small-region.svs"
-    assert slides.slide_images(held(path)) is None
+    with tifffile.TiffFile(path) as tiff:
+        assert slides.vendors_headers(tiff.pages.first, held(path)) is None
     np.testing.assert_array_equal(rgb(path), by_openslide(path))
 
 

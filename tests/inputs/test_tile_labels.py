@@ -9,6 +9,8 @@ import pytest
 import tifffile
 
 from texstore.errors import InputError, TexstoreWarning
+from texstore.inputs.labels.candidates import Images
+from texstore.inputs.labels.tables import read_table
 
 PLACE = ["source", "y", "x"]
 
@@ -73,6 +75,14 @@ def test_an_edited_export_comes_back(tiled, tmp_path):
     after = tiled.relabel(tmp_path / "tiles.csv").to_dataframe()
     assert after.drop(columns="label").equals(tiled.to_dataframe().drop(columns="label"))
     assert after["label"].tolist() == table["label"].tolist()
+
+
+@pytest.mark.parametrize("name", ["tiles.csv", "tiles.parquet"])
+def test_the_features_of_an_export_are_not_read(tiled, tmp_path, name):
+    tiled.export(tmp_path / name, "intensity")
+    for table in tmp_path / name, tiled.to_dataframe("intensity"):
+        sheet = read_table(table, str(table), Images([]))
+        assert sheet.headings == [*tiled.to_dataframe()]
 
 
 def test_an_export_that_was_cut_down_labels_only_its_own_tiles(tiled):

@@ -4,7 +4,6 @@ from .arrays.forms import is_array as is_array
 from .arrays.history import History as History
 from .arrays.padding import PADDING_COORDINATES as PADDING_COORDINATES
 from .arrays.stack import Stack as Stack
-from .files import File as File
 from .files import printable as printable
 from .files.base import is_same_inode as is_same_inode
 from .files.folders import file_entry as file_entry
@@ -13,7 +12,6 @@ from .images import Page as Page
 from .images import Picture as Picture
 from .images import Position as Position
 from .labels.labeller import Labeller as Labeller
-from .labels.labeller import Labelling as Labelling
 from .labels.labeller import Table as Table
 from .labels.labeller import checked_columns as checked_columns
 from .labels.labeller import label_images as label_images

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Literal, NamedTuple, TypeVar
+from functools import lru_cache, reduce
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ Colour = Literal["bands", "rgb", "cmyk", "inverted", "palette"]
 _Side = TypeVar("_Side", int, float)
 
 MOST_PIXELS_APART = 0.51  # programs differ by half a pixel on whether a position is a corner or a centre
+PHOTOGRAPH = "it is a photograph of a slide, which may show a patient's name. Leave it out."
 
 
 class Picture(NamedTuple):
@@ -143,6 +144,21 @@ def both(valid: np.ndarray | None, also: np.ndarray | None) -> np.ndarray | None
     if also is None or also.all():
         return valid
     return also if valid is None else valid & also
+
+
+def stacked(parts: Sequence[Picture]) -> Picture:
+    """The channels of them all. A pixel is valid where it is in each."""
+    pixels = parts[0].pixels if len(parts) == 1 else np.concatenate([part.pixels for part in parts])
+    return Picture(pixels, reduce(both, (part.valid for part in parts)))
+
+
+def in_any_channel(flags: Any) -> Any:
+    """Along the first axis. NumPy's own `any` is ten times slower where a decoder has interleaved it."""
+    return reduce(np.logical_or, flags) if isinstance(flags, np.ndarray) else flags.any(axis=0)
+
+
+def in_all_channels(flags: Any) -> Any:
+    return reduce(np.logical_and, flags) if isinstance(flags, np.ndarray) else flags.all(axis=0)
 
 
 # For each EXIF orientation: reverse the stored rows? reverse the stored columns? then swap the axes?

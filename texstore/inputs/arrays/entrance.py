@@ -9,27 +9,13 @@ import xarray as xr
 
 from texstore.errors import InputError, UsageError
 from texstore.inputs.arrays import padding
-from texstore.inputs.arrays.forms import (
-    is_array,
-    is_pillow,
-    mixed_sizes,
-    nodata_values,
-    values_of,
-)
+from texstore.inputs.arrays.forms import is_array, is_pillow, mixed_sizes, nodata_values, values_of
 from texstore.inputs.arrays.history import History
-from texstore.inputs.arrays.overlays import (
-    LABEL_IMAGE,
-    MASK,
-    laid,
-    spread,
-    without_fill,
-)
+from texstore.inputs.arrays.overlays import LABEL_IMAGE, MASK, laid, spread, without_fill
 from texstore.inputs.arrays.stack import Stack
 from texstore.inputs.metadata.axes import Axes, array_axes
 from texstore.inputs.metadata.channel_names import coordinate_names
-from texstore.inputs.pixels.conversion import (
-    from_pillow,
-)
+from texstore.inputs.pixels.conversion import from_pillow
 
 
 def as_stack(

@@ -10,11 +10,7 @@ import xarray as xr
 
 from texstore.errors import InputError, TexstoreError, UsageError
 from texstore.inputs.arrays.alignment import aligned
-from texstore.inputs.arrays.forms import (
-    is_lazy,
-    nodata_values,
-    values_of,
-)
+from texstore.inputs.arrays.forms import is_lazy, nodata_values, values_of
 from texstore.inputs.metadata.axes import Axes, array_axes, names_plane
 
 
@@ -83,10 +79,8 @@ def laid(
         marks = values_of(marks, chunk)
     marks = kind.values(marks)
     wanted = (math.prod(shape[axis] for axis in axes.others), *(shape[axis] for axis in plane))
-    if marks.shape == tuple(shape[axis] for axis in its_axes) and {*plane} <= {*its_axes} <= {
-        *plane,
-        *axes.others,
-    }:
+    has_right_axes = {*plane} <= {*its_axes} <= {*plane, *axes.others}
+    if has_right_axes and marks.shape == tuple(shape[axis] for axis in its_axes):
         return spread(marks, its_axes, shape, axes.others, plane)
     if marks.shape == wanted:
         return marks

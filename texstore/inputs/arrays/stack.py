@@ -7,27 +7,14 @@ import numpy as np
 import xarray as xr
 
 from texstore.descriptors import Descriptor, Spectrum
-from texstore.inputs.arrays.forms import (
-    is_lazy,
-)
+from texstore.inputs.arrays.forms import is_lazy
 from texstore.inputs.arrays.history import History
-from texstore.inputs.arrays.overlays import (
-    MASK,
-    Overlay,
-    laid,
-)
+from texstore.inputs.arrays.overlays import MASK, Overlay, laid
 from texstore.inputs.images import Band, Page, Picture, Position, both
 from texstore.inputs.metadata.axes import Axes
 from texstore.inputs.metadata.channel_names import named_bands
 from texstore.inputs.metadata.positions import position_from
-from texstore.inputs.pixels.conversion import (
-    Reading,
-    delivered_type,
-    finite,
-    from_array,
-    has_data,
-    native,
-)
+from texstore.inputs.pixels.conversion import Reading, delivered_type, finite, from_array, has_data, native
 
 
 class Stack(NamedTuple):
@@ -113,7 +100,7 @@ class Stack(NamedTuple):
             return native(pixels), valid
         return native(pixels), both(valid, finite(pixels.swapaxes(0, 1)))
 
-    def _laid(self, array: Any, kind: "Overlay", chunk: int | None) -> Any:
+    def _laid(self, array: Any, kind: Overlay, chunk: int | None) -> Any:
         names = ("tile", "channel", *self.dims)
         return laid(array, kind, names, self.coords, self.pixels.shape, Axes([1, 2, 3], [0]), chunk)
 

@@ -9,20 +9,8 @@ import xarray as xr
 
 from texstore.errors import InputError, listing
 
-COORDINATES = (
-    "tile",
-    "source",
-    "label",
-    "group",
-    "split",
-    "y",
-    "x",
-    "top",
-    "left",
-    "height",
-    "width",
-    "content",
-)
+COORDINATES = {"tile", "source", "label", "group", "split", "content"}
+COORDINATES |= {"y", "x", "top", "left", "height", "width"}
 
 Coordinates = Mapping[str, xr.Variable]
 

@@ -1,5 +1,6 @@
 """The bytes of one file, on disk or on S3."""
 
+import errno
 import io
 import os
 import re
@@ -15,6 +16,16 @@ HEAD_BYTES = 1 << 18  # most snapshots arrive whole with the first read
 SMALL_FILE_BYTES = 4 << 20
 """Where all of a file is wanted, one request brings this much."""
 _STREAM_BYTES = 1 << 23
+CHANGED = "it changed while it was read. Run again once it is written."
+OUTAGES = {
+    getattr(errno, name)
+    for name in (
+        *("EIO", "ESTALE", "ETIMEDOUT", "ENOTCONN", "ECONNRESET", "ECONNABORTED", "ENODEV", "ENXIO"),
+        *("EHOSTDOWN", "EHOSTUNREACH", "ENETDOWN", "ENETUNREACH", "EAGAIN", "EMFILE", "ENFILE", "ENOMEM"),
+    )
+    if hasattr(errno, name)
+}
+"""What a disk, a network mount or a process runs into, whatever the file holds."""
 
 Span = tuple[int, int]
 """The offset and the length of some bytes."""

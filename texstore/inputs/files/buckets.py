@@ -6,12 +6,12 @@ An outage is a BucketError and never an InputError, so that skipping bad files c
 import errno
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from texstore.buckets import bucket_and_key, requests
 from texstore.errors import InputError
-from texstore.inputs.files.base import HEAD_BYTES, File, Span
+from texstore.inputs.files.base import CHANGED, HEAD_BYTES, File, Span
 
 _CHEAP_GAP = 1 << 20  # reading over this many bytes takes less time than another request
 _REQUESTS_AT_ONCE = 10
@@ -51,7 +51,7 @@ class BucketFile(File):
     def _part(self, part: slice) -> bytes:
         found = download(self.location, part, self._etag)
         if found is None or found.size != self.size:
-            raise InputError("it changed while it was read. Run again once it is written.")
+            raise InputError(CHANGED)
         return found.data
 
 
@@ -66,11 +66,6 @@ def download(url: str, part: slice | None = None, etag: str = "") -> requests.Do
     # Some tools mark a folder with an empty object of its very name.
     is_marker = found and not found.size and next(requests.walk(f"{url}/"), None)
     return None if is_marker else found
-
-
-def bucket_objects(url: str) -> Iterator[tuple[str, str, int]]:
-    """The path below the prefix, the ETag and the size of each object."""
-    return ((found.path, found.etag, found.size) for found in requests.walk(f"{url}/"))
 
 
 def bucket_object(url: str) -> tuple[str, int] | None:

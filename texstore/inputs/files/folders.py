@@ -15,7 +15,7 @@ from blake3 import blake3
 
 from texstore.buckets import is_s3
 from texstore.errors import InputError, TexstoreWarning
-from texstore.inputs.files.base import DiskFile, File, printable, stamp_of
+from texstore.inputs.files.base import HEAD_BYTES, DiskFile, File, printable, stamp_of
 from texstore.inputs.spills import Sorted, chunks
 
 _JUNK = frozenset(
@@ -94,7 +94,7 @@ def is_zarr(location: str) -> bool:
     return any(file_entry(f"{location}/{marker}") for marker in _ZARR_MARKERS)
 
 
-def zarr_files(location: str) -> list[Entry]:
+def files_below(location: str) -> list[Entry]:
     if is_s3(location):
         return sorted(Entry(file.prefix + file.name, *file.about) for file in _objects(location))
     return sorted(
@@ -105,15 +105,16 @@ def zarr_files(location: str) -> list[Entry]:
 
 
 def zarr_stamp(location: str) -> str:
-    return _as_one("", zarr_files(location)).stamp
+    return _as_one("", files_below(location)).stamp
 
 
-def open_file(location: str) -> File:
+def open_file(location: str, first_request: int = HEAD_BYTES) -> File:
+    """`first_request` is how many bytes a bucket is asked for at once."""
     if not is_s3(location):
         return DiskFile(location)
     from texstore.inputs.files.buckets import BucketFile
 
-    return BucketFile(location)
+    return BucketFile(location, first_request)
 
 
 def file_entry(location: str) -> Entry | None:
@@ -157,10 +158,9 @@ def _walk_disk(root: str, enter: Callable[[str], bool], each: Each) -> Iterator[
         if not listing.markers:
             yield Folder(prefix, ((name, None) for name in listing.files))
         elif _STORE_MARKER not in listing.markers:
-            for part in [f"{prefix}{well}/" for well in _wells(f"{root}/{prefix}", listing.markers)] or [
-                prefix
-            ]:
-                yield _as_one(part.removesuffix("/"), zarr_files(f"{root}/{part}".removesuffix("/")))
+            wells = [f"{prefix}{well}/" for well in _wells(f"{root}/{prefix}", listing.markers)]
+            for part in wells or [prefix]:
+                yield _as_one(part.removesuffix("/"), files_below(f"{root}/{part}".removesuffix("/")))
 
 
 def _listings(
@@ -244,7 +244,7 @@ def _examine(path: str) -> About:
 
 def _objects(root: str) -> Iterator[_Object]:
     """One flat listing, arranged by folder: a request for each folder would be far slower."""
-    from texstore.inputs.files.buckets import bucket_objects
+    from texstore.buckets import requests
 
     def arranged(listed: Iterable[tuple[str, str, int]]) -> Iterator[_Object]:
         objects, empty, namesakes, last = Sorted(_Object._make), set[str](), set[str](), ""
@@ -259,7 +259,7 @@ def _objects(root: str) -> Iterator[_Object]:
             last = prefix
         yield from (file for file in objects if file.prefix + file.name not in namesakes)
 
-    listed = bucket_objects(root)
+    listed = ((found.path, found.etag, found.size) for found in requests.walk(f"{root}/"))
     return arranged(chain([*islice(listed, 1)], listed))
 
 

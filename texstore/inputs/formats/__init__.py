@@ -6,14 +6,12 @@ from functools import partial
 from texstore.errors import InputError
 from texstore.inputs.files import File
 from texstore.inputs.formats import netcdf, rasters, slides, world_files
+from texstore.inputs.formats.gdal import TIFF_SIGNATURES
 from texstore.inputs.formats.jpeg import jpeg_image
 from texstore.inputs.formats.png import is_direct_png, png_image
 from texstore.inputs.formats.raw import netpbm_image, npy_image
 from texstore.inputs.formats.snapshots import snapshot_image
 from texstore.inputs.images import Stored
-
-TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
 
 # In a folder, files with these suffixes are taken for images.
 SUFFIXES = frozenset(
@@ -38,7 +36,7 @@ def parts_of(file: File) -> list[str]:
 def images_in(file: File) -> Sequence[Stored]:
     if not file.size:
         raise InputError("the file is empty. Replace it, or leave it out.")
-    if (slide := slides.slide_images(file)) is not None:
+    if (slide := slides.slide_images(file)) is not None:  # one that only its tags tell is found as a TIFF
         return slide
     if file.head.startswith(TIFF_SIGNATURES):
         from texstore.inputs.formats.tiff import tiff_images

@@ -14,7 +14,6 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 
@@ -22,11 +21,13 @@ from texstore.errors import InputError
 from texstore.inputs import limits
 from texstore.inputs.files import File, printable
 from texstore.inputs.files.folders import open_file
+from texstore.inputs.recent import Recent
 
 Dataset = Any  # rasterio's DatasetReader
 Shown = Mapping[str, File | str | bytes]
 """By the name that GDAL sees: an open file, a location, or bytes. The first is the one to open."""
 
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 SIDE_ENDING = r"\.aux\.xml|(\.msk)?(\.ovr)+|\.msk"
 
 _SETTINGS = {
@@ -42,6 +43,7 @@ _SETTINGS = {
 }
 _MULTIDIMENSIONAL = 0x10  # GDAL_OF_MULTIDIM_RASTER
 _OUR_PATHS = re.compile(r"/vsi\w+/(?:[\w-]+/)*")
+_NETCDF_BYTES = Recent[bytes](1)  # a file of many images is not fetched again for each
 
 # rasterio adds to GDAL's table of file systems with each file, and GDAL searches that table with no lock.
 _opening = threading.RLock()
@@ -78,6 +80,7 @@ def opened(shown: Shown, driver: str, inner: str = "") -> Iterator[Dataset]:
     """`inner` picks a page or a variable: it is GDAL's name for that, with `{}` for the file's."""
     import rasterio
     from rasterio.abc import FileContainer
+    from rasterio.errors import NotGeoreferencedWarning
 
     FileContainer.register(_Folder)
     with ExitStack() as stack:
@@ -86,7 +89,7 @@ def opened(shown: Shown, driver: str, inner: str = "") -> Iterator[Dataset]:
         with _opening if driver == "VRT" else nullcontext(), rasterio.Env(**_SETTINGS), folder.reporting():
             datasets = ExitStack()
             try:
-                with _opening, _unplaced_quietly():
+                with _opening, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
                     name = next(iter(shown))
                     if driver == "netCDF":  # its library cannot use callbacks
                         _silence_hdf5()
@@ -105,14 +108,6 @@ def opened(shown: Shown, driver: str, inner: str = "") -> Iterator[Dataset]:
             finally:
                 with _opening:
                     datasets.close()
-
-
-@contextmanager
-def _unplaced_quietly() -> Iterator[None]:
-    from rasterio.errors import NotGeoreferencedWarning
-
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-        yield
 
 
 def _silence_hdf5() -> None:
@@ -147,16 +142,8 @@ def _in_memory(file: Any, stack: ExitStack) -> str:
     from rasterio import MemoryFile
 
     limits.check_netcdf(file.size)
-    held = _last_held(file.location, file.stamp()) if file.stamp() else []
-    if not held:
-        held.append(file.whole())
-    return str(stack.enter_context(MemoryFile(held[0], ext=".nc")).name)
-
-
-@lru_cache(maxsize=1)
-def _last_held(location: str, stamp: str) -> list[bytes]:
-    """A file of many images is not fetched again for each."""
-    return []
+    held = _NETCDF_BYTES.get((file.location, file.stamp()), file.whole, is_settled=bool(file.stamp()))
+    return str(stack.enter_context(MemoryFile(held, ext=".nc")).name)
 
 
 class _Folder:
@@ -205,7 +192,7 @@ class _Folder:
         if path.endswith(".aux.xml"):
             return _without_overviews(file)
         kind = {"msk": "mask", "ovr": "overview"}.get(path.rpartition(".")[2])
-        if kind and not file.head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        if kind and not file.head.startswith(TIFF_SIGNATURES):
             raise InputError(f"its {kind} {printable(source)} is not a TIFF. Replace it, or remove it.")
         return file
 
@@ -239,6 +226,8 @@ class _Folder:
 class _Stream(io.RawIOBase):
     def __init__(self, file: File, folder: _Folder) -> None:
         self._stream, self._folder = file.stream(), folder
+        if isinstance(self._stream, io.BytesIO):  # it cannot fail, and some drivers read a byte at a time
+            self.read = self._stream.read  # type: ignore[method-assign]
 
     def read(self, size: int = -1) -> bytes:
         return bytes(self._folder.guarded(lambda: self._stream.read(size), b""))

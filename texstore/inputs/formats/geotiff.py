@@ -1,7 +1,7 @@
 """Where a TIFF's page lies on the ground. Opening each of many small scenes in GDAL would be slow."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from tifffile import TiffPage
@@ -10,10 +10,12 @@ from texstore.inputs.files import File
 from texstore.inputs.formats import world_files
 from texstore.inputs.formats.tiff_planes import is_placed, page_raster
 from texstore.inputs.images import Position
+from texstore.inputs.recent import Recent
 
 _SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
 _PROJECTION_TAGS = (34735, 34736, 34737)
 _PIXEL_IS_AREA = (1025, 0, 1, 1)  # as an entry of the first of those
+_PROJECTIONS = Recent[str | None](256)
 
 
 def position_finder(page: TiffPage) -> Callable[[File], Position]:
@@ -27,16 +29,9 @@ def position_finder(page: TiffPage) -> Callable[[File], Position]:
     def position(file: File) -> Position:
         if world_files.deciding_pixels(file):  # a side file may overrule the tags
             return ask_gdal(file)
-        if not (projection := _kept_projection(tags)):
-            projection.append(ask_gdal(file).crs)
-        return Position(transform, projection[0])
+        return Position(transform, _PROJECTIONS.get(tags, lambda: ask_gdal(file).crs))
 
     return position
-
-
-@lru_cache(maxsize=256)
-def _kept_projection(tags: str) -> list[str | None]:
-    return []
 
 
 def _north_up_transform(page: TiffPage) -> tuple[float, ...] | None:

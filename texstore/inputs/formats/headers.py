@@ -3,14 +3,15 @@
 import math
 import posixpath
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from texstore.inputs.files import File
 from texstore.inputs.files.folders import file_entry
-from texstore.inputs.images import Picture, Position, Stored, both
+from texstore.inputs.images import Picture, Position, Stored, both, in_any_channel
+from texstore.inputs.recent import Recent
 
 _NODATA_TOLERANCE = 2.0**-22
 
@@ -24,7 +25,10 @@ class Header(NamedTuple):
     levels: tuple[Any, ...] = ()  # the headers of its smaller copies
 
 
-class _Images(Sequence[Stored]):
+_PARSED = Recent[list[Header]](8)
+
+
+class FileImages(Sequence[Stored]):
     def __init__(self, file: File, headers: list[Header]) -> None:
         self._file, self._headers = file, headers
         self._positions: dict[Callable[[File], Position], Position] = {}
@@ -57,7 +61,7 @@ def _without_nodata(decode: Callable[..., Picture], nodata: float, rows: slice, 
     pixels, valid = decode(rows, columns)
     with np.errstate(over="ignore", invalid="ignore"):  # a sum that overflows is a match for GDAL too
         is_gap = abs(pixels - nodata) < _NODATA_TOLERANCE * abs(pixels + nodata)
-    return Picture(pixels, both(valid, ~is_gap.any(axis=0)))
+    return Picture(pixels, both(valid, ~in_any_channel(is_gap)))
 
 
 def kept_images(file: File, parse: Callable[[File], list[Header]]) -> Sequence[Stored]:
@@ -66,12 +70,5 @@ def kept_images(file: File, parse: Callable[[File], list[Header]]) -> Sequence[S
     parsed = (place for place in file.companions if place.startswith(stem) or place.lower().endswith(".vrt"))
     sides = map(file_entry, parsed)
     stamps = (file.stamp(), *(entry.stamp if entry else "" for entry in sides))
-    headers = _kept(file.location, file.companions, stamps) if all(stamps) else []
-    if not headers:
-        headers[:] = parse(file)
-    return _Images(file, headers)
-
-
-@lru_cache(maxsize=8)
-def _kept(location: str, companions: tuple[str, ...], stamps: tuple[str, ...]) -> list[Header]:
-    return []
+    key = file.location, file.companions, stamps
+    return FileImages(file, _PARSED.get(key, partial(parse, file), is_settled=all(stamps)))

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,10 +17,12 @@ from texstore.inputs.formats.headers import Header, kept_images
 from texstore.inputs.formats.rasters import Raster, header_of
 from texstore.inputs.images import Picture, Position, Stored, decode_upright
 from texstore.inputs.metadata.axes import find_axes
+from texstore.inputs.recent import Recent
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02", b"\x89HDF\r\n\x1a\n")
 
 _RUN_BYTES = 1 << 24
+_RUNS = Recent[np.ndarray](2)
 _BOTTOM_UP, _TRANSPOSED = 4, 5  # as orientations
 
 
@@ -154,16 +156,12 @@ def _plane_headers(raster: Raster, dataset: gdal.Dataset) -> list[Header]:
 def _from_run(
     raster: Raster, run: tuple[int, ...], index: int, samples: int, file: File, rows: slice, columns: slice
 ) -> Picture:
-    kept = _last_run(file.location, file.stamp(), raster, run[0]) if file.stamp() else []
-    if not kept:
+    def read() -> np.ndarray:
         with raster.opened(file) as dataset:
-            kept.append(dataset.read(list(run)))
-    return Picture(kept[0][index * samples : (index + 1) * samples, rows, columns].copy())
+            return np.asarray(dataset.read(list(run)))
 
-
-@lru_cache(maxsize=2)
-def _last_run(location: str, stamp: str, raster: Raster, first_band: int) -> list[np.ndarray]:
-    return []
+    pixels = _RUNS.get((file.location, file.stamp(), raster, run[0]), read, is_settled=bool(file.stamp()))
+    return Picture(pixels[index * samples : (index + 1) * samples, rows, columns].copy())
 
 
 def _planes(dataset: gdal.Dataset) -> list[list[int]]:

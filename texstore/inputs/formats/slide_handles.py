@@ -15,12 +15,11 @@ from blake3 import blake3
 from texstore.buckets import is_s3
 from texstore.errors import InputError, TexstoreError
 from texstore.inputs.files import File, printable
-from texstore.inputs.files.base import DiskFile
+from texstore.inputs.files.base import CHANGED, OUTAGES, DiskFile
+from texstore.inputs.files.folders import open_file
 
 Parts = Mapping[str, str]
 """The location and the stamp of each other file of a slide."""
-
-_NOT_ITS_FAULT = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EMFILE, errno.ENOMEM)
 
 
 class RefusedError(InputError):
@@ -78,7 +77,7 @@ def _version_name(file: File, parts: Parts) -> str:
 
 def _cause(error: Exception) -> str:
     """Raises an outage as the OSError that it was, lest a sound slide be skipped."""
-    for code in _NOT_ITS_FAULT:
+    for code in OUTAGES:
         if os.strerror(code) in str(error):
             raise OSError(code, os.strerror(code))
     return f"OpenSlide cannot read this slide ({error}). Copy it again, or export it as OME-TIFF."
@@ -105,11 +104,9 @@ def _copy(file: File, parts: Parts, folder: Path) -> None:
     start = file.location.rfind("/") + 1
     _save(file, folder / file.location[start:])
     for location, stamp in parts.items():
-        from texstore.inputs.files.buckets import BucketFile
-
-        part = BucketFile(location)
+        part = open_file(location)
         if part.stamp() != stamp:
-            raise InputError("it changed while it was read. Run again once it is written.")
+            raise InputError(CHANGED)
         _save(part, folder / location[start:])
 
 

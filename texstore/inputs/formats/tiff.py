@@ -16,13 +16,13 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, Ti
 from texstore.errors import InputError
 from texstore.inputs import limits
 from texstore.inputs.files import File
-from texstore.inputs.formats import rasters, world_files
+from texstore.inputs.formats import rasters, slides, world_files
 from texstore.inputs.formats.band_names import band_names
 from texstore.inputs.formats.geotiff import position_finder
 from texstore.inputs.formats.headers import Header, kept_images
 from texstore.inputs.formats.spacings import ome_spacings, page_spacing
 from texstore.inputs.formats.tiff_planes import Plane, is_placed, nodata_of, plane_of
-from texstore.inputs.images import Colour, Picture, Spacing, Stored, both
+from texstore.inputs.images import Colour, Picture, Spacing, Stored, stacked
 
 _SLIDES = {"svs", "ndpi", "scn", "bif", "qpi", "philips", "avs"}
 _UNJOINED = {"generic", "uniform"}  # tifffile's kinds of series where no metadata joins the pages
@@ -48,6 +48,8 @@ def tiff_images(file: File) -> Sequence[Stored]:
 def _parse(file: File) -> list[Header]:
     name = file.location.rpartition("/")[2]  # NDPI is told by its suffix
     with file.stream() as stream, TiffFile(stream, name=name, _multifile=False) as tiff:
+        if tiff.pages and (slide := slides.vendors_headers(tiff.pages.first, file)) is not None:
+            return slide
         _require_last_page(tiff, file)
         specimens = _specimens(tiff)
         if all(series.kind in _UNJOINED for series in specimens):
@@ -348,10 +350,4 @@ def _palette(page: TiffPage) -> np.ndarray:
 
 
 def _decode(planes: list[Plane], file: File, rows: slice, columns: slice) -> Picture:
-    parts = [plane.read(file, rows, columns) for plane in planes]
-    valid = None
-    for part in parts:
-        valid = both(valid, part.valid)
-    return Picture(
-        parts[0].pixels if len(parts) == 1 else np.concatenate([part.pixels for part in parts]), valid
-    )
+    return stacked([plane.read(file, rows, columns) for plane in planes])

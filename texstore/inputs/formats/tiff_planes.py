@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from texstore.inputs import limits
 from texstore.inputs.files import File
 from texstore.inputs.formats.rasters import Raster, printed_nodata
 from texstore.inputs.formats.raw import read_rows
-from texstore.inputs.images import Picture
+from texstore.inputs.images import Picture, stacked
 
 _FETCH_BYTES = 1 << 24
 _GEO_TAGS = (33550, 33922, 34264, 34735)
@@ -47,8 +48,8 @@ class RawPlane(_Shape):
     def read(self, file: File, rows: slice, columns: slice) -> Picture:
         layer_bytes = self.height * self.width * self.samples * self.dtype.itemsize
         offsets = range(self.offset, self.offset + self.layers * layer_bytes, layer_bytes)
-        parts = [read_rows(file, at, (self.width, self.samples), self.dtype, rows, columns) for at in offsets]
-        return parts[0] if self.layers == 1 else Picture(np.concatenate([part.pixels for part in parts]))
+        row = self.width, self.samples
+        return stacked([read_rows(file, at, row, self.dtype, rows, columns) for at in offsets])
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,11 @@ class SegmentedPlane(_Shape):
         size = (rows.stop - rows.start, columns.stop - columns.start)
         pixels = np.zeros((self.layers, *size, self.samples), self.dtype)
         valid = None
-        for index, data in self._fetch(file, self._segments_under(rows, columns)):
-            layer, row, column = np.unravel_index(index, self.grid)
-            to_rows, from_rows = _overlap(rows, int(row) * self.block[0], self.block[0])
-            to_columns, from_columns = _overlap(columns, int(column) * self.block[1], self.block[1])
+        down, across = _overlaps(rows, self.block[0]), _overlaps(columns, self.block[1])
+        indices = np.ravel_multi_index(np.ix_(range(self.layers), [*down], [*across]), self.grid).ravel()
+        places = product(range(self.layers), down.values(), across.values())
+        for (index, data), place in zip(self._fetch(file, indices), places, strict=True):
+            layer, (to_rows, from_rows), (to_columns, from_columns) = place
             if data:
                 pixels[layer, to_rows, to_columns] = self.decode(data, index)[from_rows, from_columns]
             elif not self.gaps_are_zero:
@@ -76,13 +78,6 @@ class SegmentedPlane(_Shape):
     @property
     def grid(self) -> tuple[int, int, int]:
         return self.layers, -(-self.height // self.block[0]), -(-self.width // self.block[1])
-
-    def _segments_under(self, rows: slice, columns: slice) -> np.ndarray:
-        down, across = (
-            np.arange(span.start // side, -(-span.stop // side))
-            for span, side in zip((rows, columns), self.block, strict=True)
-        )
-        return np.ravel_multi_index(np.ix_(np.arange(self.layers), down, across), self.grid).ravel()
 
     def _fetch(self, file: File, indices: np.ndarray) -> Iterator[tuple[int, bytes]]:
         """Each segment's bytes, a bounded batch at a time, so that S3 can merge neighbouring requests."""
@@ -164,7 +159,10 @@ def _is_one_run(page: Any, key: TiffPage) -> bool:
     return bool(sum(lengths) >= key.nbytes and offsets[-1] - offsets[0] == sum(lengths[:-1]))
 
 
-def _overlap(crop: slice, start: int, length: int) -> tuple[slice, slice]:
-    """What a crop and a segment share along one axis: as a slice of the first, and of the second."""
-    low, high = max(crop.start, start), min(crop.stop, start + length)
-    return slice(low - crop.start, high - crop.start), slice(low - start, high - start)
+def _overlaps(crop: slice, side: int) -> dict[int, tuple[slice, slice]]:
+    """What a crop shares with each segment along one axis: as a slice of the first, and of the second."""
+    shared = {}
+    for start in range(crop.start // side * side, crop.stop, side):
+        low, high = max(crop.start, start), min(crop.stop, start + side)
+        shared[start // side] = slice(low - crop.start, high - crop.start), slice(low - start, high - start)
+    return shared

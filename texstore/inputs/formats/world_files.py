@@ -7,26 +7,8 @@ from texstore.inputs.files import File, printable
 from texstore.inputs.files.folders import open_file
 from texstore.inputs.images import Position
 
-_PLACED = (
-    "png",
-    "jpg",
-    "jpeg",
-    "jpe",
-    "jfif",
-    "gif",
-    "bmp",
-    "tif",
-    "tiff",
-    "tf8",
-    "btf",
-    "gtif",
-    "jp2",
-    "j2k",
-    "img",
-    "bil",
-    "bip",
-    "bsq",
-)
+_PLACED = {"png", "jpg", "jpeg", "jpe", "jfif", "gif", "bmp", "tif", "tiff", "tf8", "btf", "gtif"}
+_PLACED |= {"jp2", "j2k", "img", "bil", "bip", "bsq"}
 
 
 def _spelt(suffix: str) -> list[str]:
@@ -35,7 +17,7 @@ def _spelt(suffix: str) -> list[str]:
     return [ending.upper() for ending in endings] if suffix.isupper() else endings
 
 
-_WORLD_SUFFIXES = {suffix: _spelt(suffix) for lower in _PLACED for suffix in (lower, lower.upper())}
+_WORLD_SUFFIXES = {suffix: _spelt(suffix) for lower in sorted(_PLACED) for suffix in (lower, lower.upper())}
 _IMAGE_SUFFIXES = {
     ending: [suffix for suffix, own in _WORLD_SUFFIXES.items() if ending in own]
     for endings in _WORLD_SUFFIXES.values()
@@ -65,9 +47,8 @@ def deciding_pixels(file: File) -> tuple[str, ...]:
 
 def stated_position(image: File) -> Position:
     """We read it ourselves, since GDAL takes it for empty when it comes through rasterio's callbacks."""
-    if (
-        place := next((each for each in places_for(image.location) if each in image.companions), None)
-    ) is None:
+    place = next((each for each in places_for(image.location) if each in image.companions), None)
+    if place is None:
         return Position()
     with open_file(place) as file:
         numbers = file.head.replace(b",", b".").split()[:6]

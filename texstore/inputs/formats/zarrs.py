@@ -16,9 +16,10 @@ from texstore.buckets import is_s3
 from texstore.errors import InputError
 from texstore.inputs import limits
 from texstore.inputs.formats.spacings import multiscale_spacing
-from texstore.inputs.images import Picture, Position, Stored, both
+from texstore.inputs.images import PHOTOGRAPH, Picture, Position, Stored, both
 from texstore.inputs.metadata.axes import find_axes
 from texstore.inputs.metadata.channel_names import coordinate_names
+from texstore.inputs.pixels.conversion import has_data
 
 _PHOTOGRAPHS = {"label image", "macro image"}
 _NOT_THE_SPECIMEN = {*_PHOTOGRAPHS, "label", "macro", "overview", "thumbnail", "thumbnail image"}
@@ -53,7 +54,7 @@ def _arrays(node: Any, beside: dict[str, Any]) -> Iterator[_Array]:
             yield _Array(node, _axis_names(node), beside)
     elif "multiscales" in attributes:
         if _pyramid_name(node) in _PHOTOGRAPHS:
-            raise InputError("it is a photograph of a slide, which may show a patient's name. Leave it out.")
+            raise InputError(PHOTOGRAPH)
         pyramid = attributes["multiscales"][0]
         axes = pyramid.get("axes", "tczyx")  # fixed before OME-Zarr 0.3
         names = [axis if isinstance(axis, str) else axis["name"] for axis in axes]
@@ -212,6 +213,5 @@ def _decode(array: zarr.Array, axes: list[int], page: dict[int, int], rows: slic
     pixels = pixels.transpose([sorted(axes).index(axis) for axis in axes])
     pixels, valid = pixels if len(axes) == 3 else pixels[None], None
     for value in _gap_values(array):
-        with np.errstate(over="ignore"):  # the value is rounded to the pixels' type, which may not hold it
-            valid = both(valid, (pixels != value).all(axis=0))
+        valid = both(valid, has_data(pixels, value, is_colour=False))
     return Picture(_unpacked(array, pixels), valid)

@@ -8,13 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texstore.inputs.labels.spellings import (
-    CELLS_AT_ONCE,
-    PAGE,
-    folders_above,
-    tidied,
-    without_suffix,
-)
+from texstore.inputs.labels.spellings import CELLS_AT_ONCE, PAGE, folders_above, tidied, without_suffix
 from texstore.inputs.sources.found import Found, numbered
 from texstore.inputs.spills import NONE, Column, Lookup, Sorted, chosen, chunks
 

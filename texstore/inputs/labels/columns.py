@@ -135,10 +135,21 @@ def is_export(sheet: Sheet, path: int) -> bool:
 
 def is_of_tiles(heading: str, headings: list[str]) -> bool:
     """Whether a column of an export holds a tile's place or its features, which are no labels."""
-    is_count = heading.endswith("_counted") and any(":" in other for other in headings)
     ground = ("ground_x", "ground_y", "ground_crs" if "ground_crs" in headings else "crs")
     is_ground = heading in ground and "ground_x" in headings
-    return heading in _TILE_PLACE or ":" in heading or is_count or is_ground
+    return heading in _TILE_PLACE or is_ground or _is_feature(heading, headings)
+
+
+def worth_reading(headings: list[str]) -> list[int]:
+    """The positions of all columns but an export's features, which may be thousands."""
+    has_features = {"source", *_TILE_PLACE}.issubset(headings)
+    return [
+        at for at, heading in enumerate(headings) if not (has_features and _is_feature(heading, headings))
+    ]
+
+
+def _is_feature(heading: str, headings: list[str]) -> bool:
+    return ":" in heading or (heading.endswith("_counted") and any(":" in other for other in headings))
 
 
 def _shown(sheet: Sheet) -> list[str]:

@@ -42,25 +42,10 @@ class Labelling(NamedTuple):
 
 
 def label_images(
-    found: Sequence[Found],
-    table: Table | None = None,
-    pattern: str | None = None,
-    *,
-    path_column: str | None = None,
-    label_column: str | None = None,
-    held: Held | None = None,
-    remembered: Sequence[str] = (),
+    found: Sequence[Found], table: Table | None = None, pattern: str | None = None, **options: Any
 ) -> Labelling:
     """What a `Labeller` gives to all its images at once."""
-    labeller = Labeller(
-        found,
-        table,
-        pattern,
-        path_column=path_column,
-        label_column=label_column,
-        held=held,
-        remembered=remembered,
-    )
+    labeller = Labeller(found, table, pattern, **options)
     return Labelling(*labeller.label(found), labeller.notes)
 
 

@@ -25,7 +25,7 @@ import pandas as pd
 from texstore.errors import InputError, listing
 from texstore.inputs.files.folders import open_file
 from texstore.inputs.labels.candidates import Images
-from texstore.inputs.labels.columns import IMAGE_FILE, Sheet, has_role, is_path_heading
+from texstore.inputs.labels.columns import IMAGE_FILE, Sheet, has_role, is_path_heading, worth_reading
 from texstore.inputs.limits import MOST_TABLE_BYTES
 from texstore.inputs.spills import Column, chunks
 from texstore.shelf import HELD_BYTES, Shelf
@@ -55,6 +55,7 @@ def title_and_folder(table: str | os.PathLike | pd.DataFrame) -> tuple[str, str 
 def read_table(table: str | os.PathLike | pd.DataFrame, title: str, images: Images) -> Sheet:
     """A file's first bytes choose its reader. The images tell its header from its rows."""
     if isinstance(table, pd.DataFrame):
+        table = table.iloc[:, worth_reading([*map(str, table.columns)])]
         rows = _rows_at_once(table.shape[1])
         return _from_frames(table.iloc[start : start + rows] for start in range(0, len(table) or 1, rows))
     with SpooledTemporaryFile(HELD_BYTES) as data:
@@ -150,7 +151,8 @@ def _read_parquet(data: IO[bytes], name: str) -> Iterator[pd.DataFrame]:
         file = parquet.ParquetFile(data, buffer_size=_BYTES_AT_ONCE, pre_buffer=False)
         schema, start = file.schema_arrow, 0
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-        batches = file.iter_batches(_rows_at_once(len(schema)), use_threads=False)
+        names = [schema.names[at] for at in worth_reading(schema.names)] if "source" in schema.names else None
+        batches = file.iter_batches(_rows_at_once(len(names or schema)), columns=names, use_threads=False)
         for batch in batches if file.metadata.num_rows else [schema.empty_table()]:
             frame = batch.to_pandas(integer_object_nulls=True)
             # Pandas saves an evenly spaced index as its ends alone, which fit no batch.
@@ -174,7 +176,10 @@ def _from_workbook(data: IO[bytes], name: str, images: Images) -> Sheet:
         raise
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise
         raise InputError(f"{name} is no readable .xlsx workbook ({error}). Save it as CSV.") from error
-    sheets = {sheet: [as_text(row) for row in frame.to_numpy().tolist()] for sheet, frame in frames.items()}
+    sheets = {
+        sheet: [*chunks(as_text(frame.to_numpy().ravel().tolist()), frame.shape[1])]
+        for sheet, frame in frames.items()
+    }
     named = {
         sheet: images.count_named(cell for row in rows for cell in row) for sheet, rows in sheets.items()
     }
@@ -273,12 +278,14 @@ def _from_rows(rows: Rows, name: str, images: Images) -> Sheet:
 def _as_sheet(first: list[str], rest: Iterable[list[str]], has_header: bool) -> Sheet:
     # Tables that were joined repeat their header.
     rows = (row for row in chain([first], rest) if "".join(row).strip() and not (has_header and row == first))
-    width, columns = len(first), _columns(len(first))
-    for cells in chunks(map(str.strip, chain.from_iterable(rows)), width * _rows_at_once(width)):
-        for index, column in enumerate(columns):
-            column.extend(cells[index::width])
+    headings = [heading.strip() for heading in first]
+    wanted = worth_reading(headings)
+    columns = _columns(len(wanted))
+    for some in chunks(rows, _rows_at_once(len(first))):
+        for at, column in zip(wanted, columns, strict=True):
+            column.extend([row[at].strip() for row in some])
     if has_header:
-        return Sheet([heading.strip() for heading in first], columns)
+        return Sheet([headings[at] for at in wanted], columns)
     return Sheet(
         [f"column {at}" if any(cells) else "" for at, cells in enumerate(columns, 1)], columns, False
     )

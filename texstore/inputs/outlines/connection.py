@@ -1,14 +1,16 @@
 """The connected areas of a plane of classes that is too large to hold."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from texstore.inputs.images import Crop
-from texstore.inputs.outlines.base import between, crops_of, overlap, shape_of, within
+from texstore.inputs.outlines.base import between, overlap, shape_of, within
 from texstore.inputs.outlines.runs import extents_in, joined
 from texstore.inputs.outlines.votes import Pair
+from texstore.inputs.recent import Recent
 
 _CROPS_HELD = 4
 
@@ -18,11 +20,10 @@ class Patchwork:
 
     def __init__(self, size: Pair, crop_size: Pair, make: Callable[[Crop], np.ndarray]) -> None:
         self.size, self.crop_size, self._make = size, crop_size, make
-        self._held: dict[Pair, np.ndarray] = {}
+        self._held = Recent[np.ndarray](_CROPS_HELD)
 
     def crops(self, touching: Crop | None = None) -> list[Crop]:
-        if touching is None:
-            return [*crops_of(self.size, self.crop_size)]
+        touching = touching or between((0, 0), self.size)
         rows, columns = (
             [slice(at, min(at + step, side)) for at in range(span.start // step * step, span.stop, step)]
             for span, step, side in zip(touching, self.crop_size, self.size, strict=True)
@@ -33,19 +34,12 @@ class Patchwork:
         whole = None
         for made in self.crops(crop):
             shared = overlap(made, crop) or made
-            part = self._made(made)[within(shared, made)]
+            part = self._held.get(_corner(made), partial(self._make, made))[within(shared, made)]
             if shared == crop:
                 return part
             whole = np.empty(shape_of(crop), part.dtype) if whole is None else whole
             whole[within(shared, crop)] = part
         return np.asarray(whole)
-
-    def _made(self, crop: Crop) -> np.ndarray:
-        made = self._held.pop(_corner(crop), None)
-        self._held[_corner(crop)] = made = self._make(crop) if made is None else made
-        if len(self._held) > _CROPS_HELD:
-            del self._held[next(iter(self._held))]
-        return made
 
 
 class ConnectedAreas:

@@ -8,6 +8,7 @@ import numpy as np
 
 from texstore.errors import InputError, listing, suggest
 from texstore.inputs.labels.columns import column_name
+from texstore.inputs.labels.tables import as_text
 from texstore.inputs.outlines.vectors import Layer
 
 _QUPATH_CLASS = "classification"
@@ -66,7 +67,7 @@ def why_no_classes(layer: Layer, field: str | None) -> str:
 def labels_of(layer: Layer, field: str | None) -> np.ndarray:
     """Each feature's class, or ""."""
     values = [None] * len(layer.shapes) if field is None else layer.fields[field].tolist()
-    return np.array([*map(_as_text, values)], object)
+    return np.array(as_text([*map(_class_name, values)]), object)
 
 
 def names_of(layer: Layer) -> np.ndarray:
@@ -82,14 +83,9 @@ def _are_fractions(values: np.ndarray) -> bool:
     return values.dtype.kind == "f" and bool((np.nan_to_num(values) % 1).any())
 
 
-def _as_text(value: Any) -> str:
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float) and value.is_integer():  # a column of whole numbers with a gap is of floats
-        return str(int(value))
-    if about := _as_object(value):
-        return str(about.get("name") or ": ".join(map(str, about.get("names", ()))))
-    return str(value).strip()
+def _class_name(value: Any) -> Any:
+    about = _as_object(value)
+    return about.get("name") or ": ".join(map(str, about.get("names", ()))) if about else value
 
 
 def _as_object(value: Any) -> dict[str, Any] | None:

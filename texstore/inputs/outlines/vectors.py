@@ -17,6 +17,7 @@ from texstore.errors import InputError, listing
 from texstore.inputs.files import File, printable
 from texstore.inputs.files.folders import file_entry
 from texstore.inputs.reader.opened import Openable, opened_file
+from texstore.inputs.recent import Recent
 
 SUFFIXES = frozenset({"geojson", "json", "shp", "gpkg"})
 
@@ -37,7 +38,7 @@ class Layer(NamedTuple):
     is_geojson: bool
 
 
-_last: dict[tuple[str, bytes], Layer] = {}  # one file may serve many images
+_LAYERS = Recent[Layer](1)  # one file may serve many images
 
 
 def is_vector(location: str) -> bool:
@@ -71,11 +72,7 @@ def read_layer(source: Openable) -> Layer:
     with opened_file(source) as file:
         contents[suffix := _suffix(location)] = file.whole()
         key = location, b"".join(blake3(content).digest() for content in contents.values())
-        if (layer := _last.get(key)) is None:
-            layer = _parsed(printable(location), suffix, contents)
-            _last.clear()
-            _last[key] = layer
-        return layer
+        return _LAYERS.get(key, lambda: _parsed(printable(location), suffix, contents))
 
 
 def _suffix(location: str) -> str:
@@ -107,7 +104,10 @@ def _parsed(name: str, suffix: str, contents: dict[str, bytes]) -> Layer:
             raise InputError(f"it could not be read as polygons ({cause}). Export it again.") from None
     fields, crs = dict(zip(about["fields"], columns, strict=True)), about["crs"]
     if suffix == "shp" and "cpg" not in contents and about["encoding"].upper() != "UTF-8":
-        fields = {_as_utf8(field): _each_as_utf8(values) for field, values in fields.items()}
+        fields = {
+            _as_utf8(field): np.frompyfunc(_as_utf8, 1, 1)(values) if values.dtype == object else values
+            for field, values in fields.items()
+        }
     if stated and crs in ("EPSG:4326", "EPSG:4979", None) and not _DEGREES.search(stated):  # GDAL's default
         raise InputError(_unknown(stated))
     if "prj" in contents and contents["prj"].strip() and not crs:
@@ -147,17 +147,9 @@ def _only_layer(layers: np.ndarray) -> str:
     return str(names[0])
 
 
-def _each_as_utf8(values: np.ndarray) -> np.ndarray:
-    return (
-        np.array([value and _as_utf8(value) for value in values], object)
-        if values.dtype == object
-        else values
-    )
-
-
 def _as_utf8(text: str) -> str:
     """A Shapefile that states no encoding is read as Latin-1, but most are UTF-8, which is plain to see."""
     try:
-        return text.encode("latin-1").decode()
+        return text and text.encode("latin-1").decode()
     except UnicodeError:
         return text

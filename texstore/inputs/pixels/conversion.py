@@ -8,7 +8,7 @@ import numpy as np
 from texstore.descriptors import Spectrum
 from texstore.descriptors.rgb import luma, planar
 from texstore.errors import InputError, UsageError, suggest
-from texstore.inputs.images import Picture, Stored, both, planes
+from texstore.inputs.images import Picture, Stored, both, in_all_channels, in_any_channel, planes
 
 CHANNEL_CHOICES = ("colour", "grey", "keep")
 
@@ -92,7 +92,7 @@ def mask_rule(samples: Picture, image: Stored) -> np.ndarray:
     JPEG rings at edges, so there a sample must pass half of the brightest.
     """
     pixels, valid = stored_samples(samples, image)
-    marked = np.asarray((pixels > pixels.max() // 2 if image.lossy else pixels).any(axis=0))
+    marked = np.asarray(in_any_channel(pixels > pixels.max() // 2 if image.lossy else pixels != 0))
     return marked if valid is None else marked & valid
 
 
@@ -143,7 +143,7 @@ def finite(pixels: np.ndarray) -> np.ndarray | None:
     """Where every channel, along the first axis, is finite. None if that is everywhere."""
     if pixels.dtype.kind != "f" or (are_finite := np.isfinite(pixels)).all():
         return None
-    return np.asarray(are_finite.all(axis=0))
+    return np.asarray(in_all_channels(are_finite))
 
 
 def has_data(pixels: Any, nodata: float | None, is_colour: bool) -> np.ndarray | None:
@@ -152,7 +152,7 @@ def has_data(pixels: Any, nodata: float | None, is_colour: bool) -> np.ndarray |
     with np.errstate(over="ignore"):  # the value is rounded to the pixels' type, which may not hold it
         differs = pixels != float(nodata)
     # Pure red is a colour although its green is 0, but a gap in one band would be counted as texture.
-    return differs.any(axis=0) if is_colour and pixels.dtype.kind == "u" else differs.all(axis=0)
+    return in_any_channel(differs) if is_colour and pixels.dtype.kind == "u" else in_all_channels(differs)
 
 
 def _is_grey(palette: np.ndarray) -> bool:
@@ -178,8 +178,7 @@ def _brightness(pixels: np.ndarray, image: Stored) -> np.ndarray:
         return pixels
     white = {"u": 2 ** max(bits, 8) - 1, "i": -1, "f": 1}[pixels.dtype.kind]
     light = white - pixels
-    return light if image.colour == "inverted" else _rounded(light[:3] * (light[3] / white), pixels.dtype)
-
-
-def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return (values if dtype.kind == "f" else np.floor(values + 0.5)).astype(dtype)
+    if image.colour == "inverted":
+        return np.asarray(light)
+    mixed = light[:3] * (light[3] / white)
+    return np.asarray(mixed if pixels.dtype.kind == "f" else np.floor(mixed + 0.5), pixels.dtype)

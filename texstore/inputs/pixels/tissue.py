@@ -12,9 +12,8 @@ import numpy as np
 from texstore.errors import InputError
 from texstore.inputs.images import Crop, Picture
 
-_LEAST_STAIN = (
-    25  # red less green, of 255: eosin, haematoxylin and DAB have it; blue, green and black pen lack it
-)
+# Red less green, of 255: eosin, haematoxylin and DAB have it; blue, green and black pen lack it.
+_LEAST_STAIN = 25
 _LEAST_DEPTH = 12  # by which a detail is darker than what surrounds it, well above a camera's noise
 _WIDEST_DETAIL = 15
 _LEAST_SHARE = 0.02

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 from itertools import zip_longest
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from texstore.errors import InputError, counted
 from texstore.inputs import limits
 from texstore.inputs.files import printable
-from texstore.inputs.images import Band, Page, Picture, both, require_placed_alike
+from texstore.inputs.images import Band, Page, require_placed_alike
 from texstore.inputs.pixels.conversion import Reading
 from texstore.inputs.reader.companions import Banded
 
@@ -26,11 +25,6 @@ def stacked_pages(image: Banded, pages: Sequence[Sequence[Page]]) -> tuple[Page,
                 "The bands of an image must have the same number."
             )
     return tuple(_stacked_page(image.names, paths, bands) for bands in zip(*pages, strict=True))
-
-
-def stacked_picture(bands: Sequence[Picture]) -> Picture:
-    """A pixel is valid where it is in every band."""
-    return Picture(np.concatenate([band.pixels for band in bands]), reduce(both, (b.valid for b in bands)))
 
 
 def _stacked_page(names: Sequence[str], paths: Sequence[str], pages: Sequence[Page]) -> Page:

@@ -8,11 +8,11 @@ import numpy as np
 
 from texstore.errors import InputError
 from texstore.inputs import limits
-from texstore.inputs.images import Crop, Picture, Stored, both, decode_upright, require_aligned
+from texstore.inputs.images import Crop, Picture, Stored, both, decode_upright, require_aligned, stacked
 from texstore.inputs.pixels.conversion import Reading, apply_rule, delivered, from_array, mask_rule
 from texstore.inputs.pixels.resampling import Resampling
 from texstore.inputs.pixels.tissue import require_brightfield
-from texstore.inputs.reader.band_stacks import as_bands, stacked_picture, with_mask
+from texstore.inputs.reader.band_stacks import as_bands, with_mask
 from texstore.inputs.reader.companions import Banded
 from texstore.inputs.reader.opened import Openable, Opened
 from texstore.inputs.reader.pages import block_of, mask_page, size_of
@@ -30,7 +30,7 @@ def read(
     """One page, or a crop of it, upright. The pixels may be a read-only or strided view."""
     if isinstance(source, Banded):
         bands = with_mask(source, mask)
-        return stacked_picture([read(file, as_bands(reading), page, crop, own) for file, own in bands])
+        return stacked([read(file, as_bands(reading), page, crop, own) for file, own in bands])
     with Opened(source) as opened:
         image, location = opened.images()[page], opened.location
         try:

@@ -1,6 +1,5 @@
 """An open file or Zarr folder, whose errors name it."""
 
-import errno
 import time
 import traceback
 from collections.abc import Iterator, Sequence
@@ -10,26 +9,16 @@ from typing import Self
 
 from blake3 import blake3
 
-from texstore.buckets import is_s3
 from texstore.errors import InputError, TexstoreError
 from texstore.inputs.files import File, printable
-from texstore.inputs.files.base import SMALL_FILE_BYTES
-from texstore.inputs.files.folders import is_zarr, open_file, zarr_files, zarr_stamp
+from texstore.inputs.files.base import OUTAGES, SMALL_FILE_BYTES
+from texstore.inputs.files.folders import files_below, is_zarr, open_file, zarr_stamp
 from texstore.inputs.formats import SIDE_ENDINGS, images_in
 from texstore.inputs.formats.world_files import deciding_pixels
 from texstore.inputs.images import Stored
 from texstore.inputs.reader.companions import Accompanied, companions_of, has_parts, stamp_with
 
 _PAUSES = (0.06, 0.5, 1.5, 0)  # in all, the coarsest tick of a disk's clock
-CHANGED = "it changed while it was read. Run again once it is written."
-# What a disk, a network mount or a process runs into, whatever the file holds.
-_OUTAGES = {
-    getattr(errno, name, name)
-    for name in (
-        *("EIO", "ESTALE", "ETIMEDOUT", "ENOTCONN", "ECONNRESET", "ECONNABORTED", "ENODEV", "ENXIO"),
-        *("EHOSTDOWN", "EHOSTUNREACH", "ENETDOWN", "ENETUNREACH", "EAGAIN", "EMFILE", "ENFILE", "ENOMEM"),
-    )
-}
 
 
 Openable = str | Accompanied | File
@@ -67,7 +56,7 @@ class Opened:
         try:
             self.file = self._open()
         except OSError as error:
-            if error.errno in _OUTAGES or not is_zarr(self.location):
+            if error.errno in OUTAGES or not is_zarr(self.location):
                 raise self._named(error) from error
             return self
         try:
@@ -105,7 +94,7 @@ class Opened:
 
     def feed(self, hasher: blake3) -> blake3:
         if not self.file:
-            for entry in zarr_files(self.location):
+            for entry in files_below(self.location):
                 with Opened(Accompanied(f"{self.location}/{entry.path}", ())) as member:
                     hasher.update(f"{printable(entry.path)}\0{entry.size}\0".encode())
                     member.feed(hasher)
@@ -130,7 +119,7 @@ class Opened:
 
     def _named(self, error: Exception) -> TexstoreError:
         name = printable(self.location)
-        if isinstance(error, OSError) and error.errno in _OUTAGES:
+        if isinstance(error, OSError) and error.errno in OUTAGES:
             return TexstoreError(f"Cannot read {name}: {error.strerror}. Run again once its disk is back.")
         if isinstance(error, InputError):
             cause = str(error)
@@ -159,11 +148,7 @@ class Wanted(Opened):
     """A file of which every byte will be read."""
 
     def _open(self) -> File:
-        if not is_s3(self.location):
-            return super()._open()
-        from texstore.inputs.files.buckets import BucketFile
-
-        return BucketFile(self.location, SMALL_FILE_BYTES)
+        return open_file(self.location, SMALL_FILE_BYTES)
 
 
 class Settled(Wanted):

@@ -6,13 +6,13 @@ from blake3 import blake3
 
 from texstore.errors import InputError
 from texstore.inputs.files import File, printable
-from texstore.inputs.files.base import MemoryFile
+from texstore.inputs.files.base import CHANGED, MemoryFile
 from texstore.inputs.images import Page
 from texstore.inputs.pixels.conversion import Reading
 from texstore.inputs.reader.band_stacks import as_bands, stacked_pages, with_mask
 from texstore.inputs.reader.companions import Accompanied, Banded, banded_stamp
 from texstore.inputs.reader.crops import require_brightfield_images
-from texstore.inputs.reader.opened import CHANGED, Opened, Settled, Wanted
+from texstore.inputs.reader.opened import Opened, Settled, Wanted
 from texstore.inputs.reader.pages import pages_of, with_mask_blocks
 
 MOST_BYTES_HELD = 32 << 20

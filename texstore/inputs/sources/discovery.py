@@ -15,32 +15,11 @@ from texstore.buckets import is_s3, overlapping
 from texstore.errors import InputError, TexstoreError, UsageError, listing
 from texstore.inputs import formats
 from texstore.inputs.files import printable
-from texstore.inputs.files.folders import (
-    About,
-    Each,
-    Entry,
-    examine,
-    in_turn,
-    open_file,
-    resolved,
-)
+from texstore.inputs.files.folders import About, Each, Entry, examine, in_turn, open_file, resolved
 from texstore.inputs.formats import world_files
-from texstore.inputs.reader.companions import (
-    companions_of,
-    has_parts,
-    joined_stamp,
-    side_files,
-    stamp_with,
-)
+from texstore.inputs.reader.companions import companions_of, has_parts, joined_stamp, side_files, stamp_with
 from texstore.inputs.sources.found import Found, as_record, from_record, sorted_images
-from texstore.inputs.sources.searches import (
-    WILDCARD,
-    Search,
-    in_folder,
-    in_glob,
-    named_file,
-    why_nothing,
-)
+from texstore.inputs.sources.searches import WILDCARD, Search, in_folder, in_glob, named_file, why_nothing
 from texstore.inputs.spills import Sorted, chunks
 from texstore.inputs.tallies import Tally
 

@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from texstore.inputs.reader.companions import (
-    Accompanied,
-    Banded,
-)
+from texstore.inputs.reader.companions import Accompanied, Banded
 from texstore.inputs.spills import Numbered, Sorted
 
 

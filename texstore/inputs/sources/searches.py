@@ -11,14 +11,7 @@ from typing import NamedTuple
 from texstore.buckets import is_s3
 from texstore.errors import UsageError
 from texstore.inputs.files import printable
-from texstore.inputs.files.folders import (
-    Each,
-    Entry,
-    Folder,
-    file_entry,
-    resolved,
-    walk,
-)
+from texstore.inputs.files.folders import Each, Entry, Folder, file_entry, resolved, walk
 
 MASK_ENDING = re.compile(r"[-_. ]mask(?=\.[^./]*$)", re.IGNORECASE)
 WILDCARD = re.compile(r"[*?\[]")
