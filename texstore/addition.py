@@ -25,7 +25,6 @@ from texstore.storage.table import read_pieces
 from texstore.views import Names, TileIndex
 from texstore.views.added import Found, TileKeys
 from texstore.views.coordinates import tile_coordinates
-from texstore.views.holdings import find_added
 from texstore.views.selection import whole
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
@@ -38,10 +37,10 @@ _ROUNDING = 1e-3
 
 
 def add_features(
-    index: TileIndex, name: str, values: Any, names: Sequence[str] | None, kind: str | None
+    keys: TileKeys, name: str, values: Any, names: Sequence[str] | None, kind: str | None
 ) -> str:
     """Publish all the values or none. Returns the spec that names exactly these."""
-    version, coordinates = index.version, tile_coordinates(index)
+    version, coordinates = keys.version, tile_coordinates(index := keys.index)
     _check_name(name, [*coordinates])
     if kind not in (None, *get_args(Kind)):
         raise UsageError(f"`kind=` cannot be {kind!r}. {suggest(str(kind), get_args(Kind))}")
@@ -55,8 +54,8 @@ def add_features(
         with root.writing(version.objects):
             if not log.is_readable(version):
                 raise StoreError(f"This version of {version.name} has been removed since it was opened.")
-            recipe = _write(index, name, matrix, names, kind)
-    return _announced(Names(version), version.name, name, recipe)
+            recipe = _write(keys, name, matrix, names, kind)
+    return _announced(Names(version, keys), version.name, name, recipe)
 
 
 def _check_name(name: str, coordinates: Sequence[str]) -> None:
@@ -106,10 +105,9 @@ def _feature_names(matrix: Matrix, given: Sequence[str] | None) -> list[str]:
     return texts
 
 
-def _write(index: TileIndex, name: str, matrix: Matrix, names: list[str], kind: str) -> str:
+def _write(keys: TileKeys, name: str, matrix: Matrix, names: list[str], kind: str) -> str:
     """Returns the key of the recipe. What the data set was given before is not stored again."""
-    version, keys = index.version, TileKeys(index)
-    earlier = _earlier(index, name, names, kind)
+    version, earlier = keys.version, _earlier(keys, name, names, kind)
     verdicts: list[set[bool]] = [set() for _ in earlier]
     is_copy = pd.Series(keys.of_content).duplicated(keep=False).to_numpy()
     hasher, of_copies = blake3(), list[str]()
@@ -135,27 +133,26 @@ def _write(index: TileIndex, name: str, matrix: Matrix, names: list[str], kind: 
             "copies_differ": not np.array_equal(stored, keys.of_content),
         }
         sound = [each for each, seen in zip(earlier, verdicts, strict=True) if False not in seen]
-        complete = [each.addition.attrs for each in sound if each.has.all()]
+        complete = [each.addition.attrs for each in sound if len(each.tiles) == version.tiles]
         if not any((own["recipe"], own["dataset"]) == (definition, version.name) for own in complete):
             draft.publish(stored, names, attrs)
     return digest_of(definition)
 
 
-def _earlier(index: TileIndex, name: str, names: list[str], kind: str) -> list[Found]:
+def _earlier(keys: TileKeys, name: str, names: list[str], kind: str) -> list[Found]:
     """The additions that may have the same values for some of these tiles."""
-    added = additions.additions(index.version.objects, name)
-    return find_added(
-        index, [one for one in added if (one.attrs["kind"], [*one.feature_names]) == (kind, names)]
-    )
+    added = additions.additions(keys.version.objects, name)
+    return keys.find([one for one in added if (one.attrs["kind"], [*one.feature_names]) == (kind, names)])
 
 
 def _agreements(earlier: Found, tiles: slice, values: np.ndarray, kind: str) -> set[bool]:
     """Whether the rows of these tiles agree. Blank rows say nothing, so there may be no answer."""
-    rows = earlier.rows[tiles]
-    if not (shared := Found(earlier.addition, rows).filled & ~additions.blank_rows(values)).any():
+    near = earlier.between(tiles.start, tiles.stop).filled
+    ours = values[near.tiles - tiles.start]
+    if not (is_filled := ~additions.blank_rows(ours)).any():
         return set()
     with suppress(DamageError):
-        ours, theirs = values[shared], earlier.addition.group.read("values", rows[shared])
+        ours, theirs = ours[is_filled], earlier.addition.group.read("values", near.rows[is_filled])
         # Each statistic has a scale of its own.
         scale = np.abs(ours) if kind == "statistics" else np.fmax.reduce(np.abs(ours), axis=1, keepdims=True)
         with np.errstate(over="ignore"):

@@ -44,7 +44,6 @@ class Dataset:
         version: Its number, from 1.
         value_range: The grey scale of descriptors such as `glcm`; None for 8-bit pixels, which have 0..255.
             It is one (low, high), or such a pair for each band.
-            It is (low, high), or such a pair for each band.
         selection: The conditions of `Dataset.where` in words; None for a whole data set.
         ingested: What `Store.ingest` did, if it returned this.
         edited: What `Dataset.relabel` or `Dataset.drop` did to `tiles=`, or `Dataset.undo`, if it returned
@@ -56,7 +55,7 @@ class Dataset:
     """
 
     def __init__(self, version: Version, ingested: Summary | None = None, edited: Edit | None = None) -> None:
-        self._version = version
+        self._version, self._keys = version, views.TileKeys(version)
         self.name, self.version = version.name, version.number
         self.value_range = version.facts.value_range
         self.selection = str(version) if isinstance(version, views.Selection) else None
@@ -209,7 +208,7 @@ class Dataset:
             >>> store["cloth"].features("rows+lbp")["rows+lbp"].shape
             (36, 352)
         """
-        return add_features(self._index, name, values, feature_names, kind)
+        return add_features(self._keys, name, values, feature_names, kind)
 
     @checking_keywords()
     def evaluate(
@@ -604,9 +603,9 @@ class Dataset:
     def _spectrum(self) -> Spectrum:
         return self._version.facts.spectrum
 
-    @cached_property
+    @property
     def _index(self) -> views.TileIndex:
-        return views.TileIndex(self._version)
+        return self._keys.index
 
     @cached_property
     def _defaults(self) -> Defaults:
@@ -620,7 +619,7 @@ class Dataset:
         return defaults_for(across, codes["count"].to_numpy(), facts.rule.regions)
 
     def _recipes(self, specs: Sequence[Spec]) -> Recipes:
-        return views.Names(self._version).recipes(specs)
+        return views.Names(self._version, self._keys).recipes(specs)
 
     def _features(self, recipes: Recipes) -> xr.Dataset:
         extract(self._version, recipes)

@@ -16,7 +16,7 @@ import texstore as tx
 from tests.store.helpers import format_1_store, keys, save
 from texstore.cli import main
 from texstore.inputs.features import matrices
-from texstore.storage import additions, groups
+from texstore.storage import additions, groups, layers, table
 
 pytestmark = pytest.mark.usefixtures("small_segments")
 
@@ -200,6 +200,43 @@ def test_they_can_be_added_for_the_new_tiles_alone(store, cloth):
     (row,) = grown.info()["descriptors"]
     assert_right(grown)
     assert_right(grown, row["tagged"])
+
+
+def stated_key(*numbers):
+    """As format.md gives it."""
+    state, *steps = map(int, numbers)
+    for number in steps:
+        state = (state + number) % 2**64
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+        state ^= state >> 31
+    return state
+
+
+def test_a_selection_of_a_table_in_many_spans_has_the_keys_that_the_format_states(store, monkeypatch):
+    monkeypatch.setattr(layers, "PART_ROWS", 2)
+    monkeypatch.setattr(table, "_SPAN_ROWS", 2)
+    cut = store.ingest("cut", photograph("in", range(4)), tile=4).drop(tiles=[0, 21]).drop("b/03.png")
+    chosen = cut.where(x=[4, 12])
+    chosen.add_features("cnn", np.ones((len(chosen), 1)))
+    files = table.read_pieces(cut._version).groupby("source").agg({"digest": "first", "content": "sum"})
+    expected = [
+        stated_key(int(files["digest"][source][:16], 16), 0, files["content"][source], 4, 4, y, x)
+        for source, y, x in chosen.to_dataframe()[["source", "y", "x"]].to_numpy()
+    ]
+    (group,) = Path(store.location).glob("added/*/*")
+    assert xr.open_zarr(group)["key"].values.tolist() == expected
+
+
+def test_a_listing_looks_only_into_the_additions_that_each_data_set_shares(store, monkeypatch):
+    for number in range(4):
+        store.ingest(f"d{number}", photograph(f"in{number}", [number])).add_features("cnn", VALUES[[number]])
+    store.ingest("both", store["d0"], store["d1"])
+    read, arrays = groups.Group.read, []
+    monkeypatch.setattr(groups.Group, "read", lambda *call: arrays.append(call[1]) or read(*call))
+    listed = {item["name"]: [row["added_to"] for row in item["descriptors"]] for item in store.ls()}
+    assert listed == {"both": [["d0", "d1"]], **{f"d{number}": [[f"d{number}"]] for number in range(4)}}
+    assert arrays.count("key") <= 4 + 6  # each once, and again for each data set that has it
 
 
 def test_other_values_under_one_name_must_be_told_apart(cloth):

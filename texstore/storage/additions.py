@@ -70,11 +70,9 @@ class Addition:
         return tuple(self.group.read("feature"))
 
     @cached_property
-    def blank(self) -> np.ndarray:
-        """Whether each row is all NaN, which says that its tile has no features."""
-        if "blank" in self.group.arrays:
-            return self.group.read("blank")
-        return np.zeros(self.group.arrays["key"]["shape"], bool)
+    def blank(self) -> np.ndarray | None:
+        """Whether each row is all NaN, which says that its tile has no features. None if no row is."""
+        return self.group.read("blank") if "blank" in self.group.arrays else None
 
     def is_like(self, other: "Addition") -> bool:
         """Whether their rows can stand in one table."""

@@ -21,6 +21,7 @@ from texstore.storage import chunks, leases
 from texstore.storage.chunks import Variable
 from texstore.storage.documents import BLANK_SEAL, Json, read_sealed, require, seal
 from texstore.storage.objects import Bytes, Objects, Stat
+from texstore.storage.rows import grouped
 
 MANIFEST = "zarr.json"
 PENDING = "pending"
@@ -266,12 +267,11 @@ class Group:
         index_of, row_in = np.divmod(np.asarray(rows), step)
         picked = np.empty((len(row_in), *array["shape"][1:]), chunks.dtype(array))
 
-        def pick(index: int) -> None:
-            picked[index_of == index] = self._chunk(name, index)[: array["shape"][0] - index * step][
-                row_in[index_of == index]
-            ]
+        def pick(members: tuple[int, np.ndarray]) -> None:
+            index, places = members
+            picked[places] = self._chunk(name, index)[: array["shape"][0] - index * step][row_in[places]]
 
-        self.objects.each(pick, np.unique(index_of).tolist())
+        self.objects.each(pick, grouped(index_of))
         return picked
 
     def narrowed(self, name: str, rows: np.ndarray) -> "Group":

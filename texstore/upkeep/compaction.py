@@ -24,6 +24,7 @@ from texstore.storage.draft import Draft
 from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.pieces import FILE, among, stack
+from texstore.storage.rows import runs_from
 from texstore.storage.table import Table
 
 # A segment is small if a data set uses less than this share of what a segment can hold.
@@ -105,7 +106,7 @@ def _merge(objects: Objects, task: tuple[pd.DataFrame, tuple[str, ...]]) -> pd.D
     cluster.require_visible(objects)
     counts = pieces["count"].to_numpy()
     starts = counts.cumsum() - counts
-    old_rows = np.repeat(pieces["start"].to_numpy() - starts, counts) + np.arange(counts.sum())
+    old_rows = runs_from(pieces["start"].to_numpy(), counts)
     tiles_of = pd.Series(old_rows).groupby(np.repeat(pieces["segment"].to_numpy(), counts)).indices
     moves = [(str(segment), old_rows[at], at) for segment, at in tiles_of.items()]
     sizes = np.repeat(pieces[["height", "width"]].to_numpy(), counts, axis=0)

@@ -16,8 +16,7 @@ from texstore.errors import DamageError, UsageError
 from texstore.storage import additions, features, groups, leases, log, receipts, results, root, segments
 from texstore.storage.leases import BusyError, Lease
 from texstore.storage.objects import SCRATCH, Objects, Stat
-from texstore.views import TileIndex
-from texstore.views.holdings import find_added
+from texstore.views import TileKeys
 
 _GROUPS_AT_ONCE = 128
 
@@ -246,7 +245,7 @@ def _orphaned_additions(objects: Objects, use: _Use) -> list[str]:
         for version in chain(live.values(), (old for each in live.values() for old in each.history()[:-1])):
             if not orphans:
                 break
-            used = [each.addition for each in find_added(TileIndex(version), orphans)]
+            used = [each.addition for each in TileKeys(version).find(orphans)]
             orphans = [each for each in orphans if each not in used]
     except DamageError:  # they cannot be made again, so in doubt they stay
         return []

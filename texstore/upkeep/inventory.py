@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from texstore.storage import additions, features, results
-from texstore.storage.additions import Addition
 from texstore.storage.documents import Json
 from texstore.storage.log import Version
 from texstore.upkeep.compaction import would_help
-from texstore.views.holdings import added_holdings, cached_holdings, find_added
-from texstore.views.index import TileIndex
+from texstore.views.added import Register, TileKeys
+from texstore.views.holdings import added_holdings, cached_holdings
 from texstore.views.selection import Selection, whole
 
 
@@ -19,7 +18,7 @@ def inventory(versions: Sequence[Version]) -> list[Json]:
         return []
     objects = versions[0].objects
     cached, added = objects.together(
-        partial(features.coverage, objects), partial(additions.additions, objects)
+        partial(features.coverage, objects), lambda: Register(additions.additions(objects))
     )
     return [
         _about(version)
@@ -56,13 +55,12 @@ def _about(version: Version) -> Json:
     }
 
 
-def _descriptors(version: Version, cached: dict[str, set[str]], added: Sequence[Addition]) -> list[Json]:
-    held = cached_holdings(version, cached)
-    if added:
-        held += added_holdings(version.name, find_added(TileIndex(whole(version)), added))
+def _descriptors(version: Version, cached: dict[str, set[str]], added: Register) -> list[Json]:
+    keys = TileKeys(version)
+    held = cached_holdings(version, cached) + added_holdings(version.name, added.found_in(keys.whole))
     rows = []
     for holding in held:
-        if not (tiles := holding.tiles_of(version)):
+        if not (tiles := (selected := holding.within(keys)).tiles_of(version)):
             continue
         definition, attrs = holding.definition, holding.group.attrs
         tagged = holding.tagged([other for other in held if other.name == holding.name])
@@ -78,7 +76,7 @@ def _descriptors(version: Version, cached: dict[str, set[str]], added: Sequence[
                 "added_to": holding.added_to,
                 "length": holding.length,
                 "tiles": tiles,
-                "coverage": holding.filled_tiles_of(version) / version.tiles,
+                "coverage": selected.filled_tiles_of(version) / version.tiles,
                 "bytes": tiles * (holding.length + 1) * 4,
                 "who": holding.who,
                 **{key: attrs[key] for key in ("kind", "when", "texstore")},

@@ -89,12 +89,7 @@ def remove_features(version: Version, spec: str | Descriptor) -> int:
         raise UsageError(
             f"Data set {version.name} has no cached features of {spec}. It has: {held or 'none'}."
         )
-    keys = [
-        features.features_key(key, segment)
-        for key, holding in chosen.items()
-        for segment in version.segments
-        if segment in holding.segments
-    ]
+    keys = [features.features_key(key, segment) for key, each in chosen.items() for segment in each.segments]
     remove_groups(objects, [*keys, *added])
     _warn_of_heirs(version, {each.attrs["spec"] for each in added.values()})
     shapes = [(each.tiles_of(version), each.length) for each in chosen.values()]

@@ -1,5 +1,6 @@
 """Lazy xarray views of a data set, built from its log without opening a segment."""
 
+from texstore.views.added import TileKeys
 from texstore.views.conditions import Condition
 from texstore.views.duplicates import contradictions, contradictions_in
 from texstore.views.features import features_view
@@ -21,6 +22,7 @@ __all__ = [
     "Names",
     "Selection",
     "TileIndex",
+    "TileKeys",
     "as_recorded",
     "colour_notes",
     "contradictions",

@@ -10,13 +10,13 @@ from texstore.cluster import compute
 from texstore.storage.documents import digest
 from texstore.storage.log import Version
 from texstore.storage.objects import Objects
-from texstore.storage.pieces import LABEL_PREFIX
+from texstore.storage.pieces import LABEL
+from texstore.storage.rows import runs_from
 from texstore.storage.segments import Segment
 from texstore.views.codes import GRID, hashed, image_names, with_tiles
 from texstore.views.grids import tiles_of
 from texstore.views.index import TileIndex
 
-_LABEL = f"{LABEL_PREFIX}label"
 _IMAGE = ["source", "page"]
 _STORED = [*GRID, "masked"]
 
@@ -26,10 +26,10 @@ def contradictions(version: Version, pieces: pd.DataFrame) -> list[list[str]]:
 
     The table of pieces settles it, except for masked images with equal pixels, whose masks are read.
     """
-    pieces = with_tiles(pieces[pieces[_LABEL] != ""])
+    pieces = with_tiles(pieces[pieces[LABEL] != ""])
     images = pieces.groupby(_IMAGE)
     codes = pieces[_STORED].assign(
-        image=images.ngroup(), content=images["content"].transform("sum"), label=pieces[_LABEL]
+        image=images.ngroup(), content=images["content"].transform("sum"), label=pieces[LABEL]
     )
     return _contradictions(version, codes.reset_index(drop=True), lambda at: image_names(pieces.take(at)))
 
@@ -92,9 +92,7 @@ def _mask_sums(objects: Objects, pieces: pd.DataFrame) -> np.ndarray:
 
 
 def _hash_masks(objects: Objects, segment: str, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    rows = np.concatenate(
-        [np.arange(start, start + count) for start, count in zip(starts, counts, strict=True)]
-    )
+    rows = runs_from(starts, counts)
     tiles = Segment(objects, segment).read(rows).grey()
     hashes = np.zeros(len(rows), np.uint64)
     for at, (height, width) in enumerate(np.asarray(tiles.sizes)):

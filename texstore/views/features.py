@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 import dask.array as da
 import numpy as np
@@ -67,8 +67,11 @@ def features_view(index: TileIndex, recipes: Recipes) -> xr.Dataset:
 def _added_shares(index: TileIndex, recipes: Sequence[Recipe]) -> list[Added]:
     """For each block; none if no recipe was added."""
     found = {each.key: each.found for each in recipes if isinstance(each, StoredRecipe) and each.found}
-    ends = accumulate((len(block.rows) for block in index.blocks), initial=0) if found else ()
-    return [{key: shares_of(own, slice(*span)) for key, own in found.items()} for span in pairwise(ends)]
+    if not found:
+        return []
+    ends = list(accumulate((len(block.rows) for block in index.blocks), initial=0))
+    by_block = zip(*(shares_of(own, ends) for own in found.values()), strict=True)
+    return [dict(zip(found, shares, strict=True)) for shares in by_block]
 
 
 def _lazy(

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations, product, starmap
 
 import numpy as np
@@ -13,14 +12,12 @@ from texstore.descriptors.ranges import ValueRange, in_floats, range_in_words
 from texstore.descriptors.specs import SHORTEST_TAG, Term
 from texstore.errors import DamageError, listing
 from texstore.storage import features, groups
-from texstore.storage.additions import Addition, Lineage
+from texstore.storage.additions import Lineage
 from texstore.storage.documents import Json, digest_of
 from texstore.storage.facts import Facts
 from texstore.storage.groups import Group
 from texstore.storage.log import Version
 from texstore.views.added import Found, TileKeys
-from texstore.views.index import TileIndex
-from texstore.views.selection import Selection
 
 _TRIES = 3  # groups of a recipe, of which any says what all hold
 _MOST_CREDITS = 32  # groups that are opened to find who made a recipe's features
@@ -93,24 +90,21 @@ class Holding:
         parameters = self.definition["descriptor"]["parameters"]
         return self.name == term.name and self.key.startswith(term.tag) and term.fits(self.spec, parameters)
 
-    def found_in(self, version: Version) -> Sequence[Found]:
-        """`found`, for the tiles of the data set or of a selection of it."""
-        if self.found and isinstance(version, Selection):
-            return find_added(TileIndex(version), [each.addition for each in self.found])
-        return self.found
+    def within(self, keys: TileKeys) -> "Holding":
+        """With `found` for the tiles of a selection. Who added them, and to what, is for the whole to say."""
+        return replace(self, found=keys.selected(self.found)) if self.found else self
 
     def tiles_of(self, version: Version) -> int:
-        """How many tiles it has of the data set, or of a selection of it."""
+        """How many tiles it has of the data set, or of the selection that it is `within`."""
         if self.found:
-            return tiles_in(self.found_in(version))
-        held = set(self.segments)
-        return sum(tiles for segment, (tiles, _) in version.segments.items() if segment in held)
+            return _tiles_in(self.found, version)
+        return sum(version.segments.get(segment, (0, 0))[0] for segment in self.segments)
 
     def filled_tiles_of(self, version: Version) -> int:
         """As `tiles_of`, less the tiles that were only given blank rows."""
-        if not self.found:
-            return self.tiles_of(version)
-        return int(np.logical_or.reduce([each.filled for each in self.found_in(version)]).sum())
+        return (
+            _tiles_in([each.filled for each in self.found], version) if self.found else self.tiles_of(version)
+        )
 
     def tagged(self, others: Collection["Holding"] = ()) -> str:
         """Its spec, with enough of its key to tell it from the others."""
@@ -163,26 +157,6 @@ def _any_group(version: Version, recipe: str, segments: Sequence[str]) -> Group 
     return None
 
 
-def find_added(index: TileIndex, additions: Sequence[Addition]) -> list[Found]:
-    """Those of the additions that have any of these tiles."""
-    if not additions or not len(index):
-        return []
-    keys = TileKeys(index)
-    keys.of_content  # noqa: B018 (computed once, before the threads need it)
-    found = index.version.objects.each(partial(_found, keys), additions)
-    return [each for each in found if each and each.has.any()]
-
-
-def _found(keys: TileKeys, addition: Addition) -> Found | None:
-    try:
-        addition.blank  # noqa: B018 (read here, where a removal is no error)
-        return Found(addition, keys.rows_in(addition))
-    except DamageError:
-        if groups.is_removed(addition.group.objects, addition.group.key):
-            return None
-        raise
-
-
 def added_holdings(dataset: str, found: Sequence[Found]) -> list[Holding]:
     """What the names of added features stand for in a data set.
 
@@ -219,12 +193,15 @@ def _families(found: Sequence[Found]) -> list[list[Found]]:
 
 def _repeats(later: Found, earlier: Found) -> bool:
     return later.addition.lineage.agrees_with(earlier.addition.lineage) and bool(
-        later.has[earlier.has].all() and later.filled[earlier.filled].all()
+        later.has(earlier.tiles).all() and later.filled.has(earlier.filled.tiles).all()
     )
 
 
-def tiles_in(found: Sequence[Found]) -> int:
-    return int(np.logical_or.reduce([each.has for each in found]).sum())
+def _tiles_in(found: Sequence[Found], version: Version) -> int:
+    is_held = np.zeros(version.tiles, bool)
+    for each in found:
+        is_held[each.tiles] = True
+    return int(np.count_nonzero(is_held))
 
 
 def lineages(found: Sequence[Found]) -> tuple[Lineage, ...]:
@@ -235,7 +212,9 @@ def contradict(one: Found, other: Found) -> bool:
     ours, theirs = lineages([one, other])
     if not one.addition.is_like(other.addition) or ours.differs_from(theirs):
         return True
-    return bool((one.filled & other.filled).any()) and not ours.agrees_with(theirs)
+    if one.tiles[-1] < other.tiles[0] or other.tiles[-1] < one.tiles[0] or ours.agrees_with(theirs):
+        return False
+    return bool(one.filled.has(other.filled.tiles).any())
 
 
 def doubt(ours: Sequence[Lineage], theirs: Sequence[Lineage]) -> str:

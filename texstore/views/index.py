@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from texstore.storage.documents import digest, digest_of
 from texstore.storage.log import Version
 from texstore.storage.pieces import is_left_out
+from texstore.storage.rows import runs_from
 from texstore.views.codes import GRID, Codes, counting_type, hashed, image_names
 from texstore.views.selection import Selection, indexed, whole
 from texstore.views.spans import Spans
@@ -106,7 +107,7 @@ class TileIndex:
         runs = selected.codes
         pieces = self.codes["order"].to_numpy().searchsorted(runs["order"].to_numpy())
         firsts = self.starts[pieces] + (runs["start"].to_numpy() - self.codes["start"].to_numpy()[pieces])
-        return np.repeat(firsts - selected.starts, runs["count"].to_numpy()) + np.arange(len(selected))
+        return runs_from(firsts, runs["count"].to_numpy())
 
     def whole_images(self, tiles: np.ndarray) -> tuple["TileIndex", np.ndarray]:
         """An index that has every tile of these tiles' images, and for each of these a tile of its image."""
@@ -168,5 +169,4 @@ def blocks_of(pieces: pd.DataFrame) -> list[Block]:
 def _rows(starts: np.ndarray, counts: np.ndarray) -> range | np.ndarray:
     if np.array_equal(starts[1:], (starts + counts)[:-1]):
         return range(starts[0], starts[-1] + counts[-1])
-    rows = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-    return np.asarray(rows, np.int32)
+    return runs_from(starts, counts).astype(np.int32)

@@ -15,19 +15,16 @@ from texstore.storage.additions import Lineage
 from texstore.storage.documents import Json, provenance
 from texstore.storage.features import Recipe, Recipes
 from texstore.storage.log import Version
-from texstore.views.added import Found
+from texstore.views.added import Found, TileKeys
 from texstore.views.holdings import (
     Holding,
     added_holdings,
     cached_holdings,
     contradict,
     doubt,
-    find_added,
     joined,
     lineages,
-    tiles_in,
 )
-from texstore.views.index import TileIndex
 from texstore.views.selection import whole
 
 ADDED = "Its features were made elsewhere, and added to the store."
@@ -55,8 +52,9 @@ class Names:
     A name means in a selection what it means in the whole data set.
     """
 
-    def __init__(self, version: Version) -> None:
-        self._version, self._whole = version, whole(version)
+    def __init__(self, version: Version, keys: TileKeys | None = None) -> None:
+        self._version, self._whole, self._keys = version, whole(version), keys or TileKeys(version)
+        self._added_by_name: dict[str, list[Holding]] = {}
         self._found_by_name: dict[str, list[Found]] = {}
 
     def recipes(self, specs: Iterable[str | Descriptor]) -> Recipes:
@@ -117,7 +115,9 @@ class Names:
         return [*(each for each in self._cached if each.name == name), *self.added(name)]
 
     def added(self, name: str) -> list[Holding]:
-        return added_holdings(self._whole.name, self._found(name))
+        if name not in self._added_by_name:
+            self._added_by_name[name] = added_holdings(self._whole.name, self._found(name))
+        return self._added_by_name[name]
 
     def singles(self, name: str) -> list[Holding]:
         """Each addition of a name that has some of the data set's tiles, whoever it was added to."""
@@ -157,14 +157,9 @@ class Names:
     def _cached(self) -> list[Holding]:
         return cached_holdings(self._whole, features.coverage(self._whole.objects))
 
-    @cached_property
-    def _index(self) -> TileIndex:
-        return TileIndex(self._whole)
-
     def _found(self, name: str) -> list[Found]:
         if name not in self._found_by_name:
-            added = additions.additions(self._whole.objects, name)
-            self._found_by_name[name] = find_added(self._index, added) if added else []
+            self._found_by_name[name] = self._keys.whole.find(additions.additions(self._whole.objects, name))
         return self._found_by_name[name]
 
     def _parts(self, spec: str | Descriptor) -> list[Recipe]:
@@ -202,8 +197,8 @@ class Names:
         return self._stored(holding, spelling, ADDED if holding.found else why_not)
 
     def _stored(self, holding: Holding, spelling: str, why_not: str) -> StoredRecipe:
-        version, found = self._version, holding.found_in(self._version)
-        missing = version.tiles - (tiles_in(found) if holding.found else holding.tiles_of(version))
+        version, selected = self._version, holding.within(self._keys)
+        missing = version.tiles - selected.tiles_of(version)
         advice = "Add them for these too." if holding.found else f"{why_not} {_ask_author(version.name)}"
         if missing:
             raise UsageError(
@@ -227,8 +222,8 @@ class Names:
             None,
             stored=holding.definition,
             tagged=tagged,
-            found=found,
-            lineages=lineages(found),
+            found=selected.found,
+            lineages=lineages(selected.found),
             note=note,
         )
 
