@@ -25,7 +25,7 @@ test-slow: $(VENV)/.has-dev $(VENV)/.has-browser $(VENV)/.has-bench
 
 # torch takes gigabytes, so it has an environment of its own. The tests download ResNet-18 once.
 test-deep: $(DEEP)/.has-torch
-	$(DEEP)/bin/pytest -q -m deep tests/networks tests/test_docs.py
+	$(DEEP)/bin/pytest -q -m deep tests/networks tests/jobs/test_team.py tests/test_docs.py
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -55,7 +55,7 @@ class TileLabels:
         """
         rows, is_tiled = self._rows, bool(self._stride)
         values = rows.cells.groupby(rows.places["image"]).nunique(dropna=not is_tiled)
-        has_every_tile = rows.is_export and np.isin(self._tile_places, self._row_places).all()
+        has_every_tile = rows.is_export and bool(np.isin(self._tile_places, self._row_places).all())
         return (
             not values.gt(1).any(axis=None) and self._files_are_uniform and (has_every_tile or not is_tiled)
         )

@@ -227,7 +227,7 @@ class _Stream(io.RawIOBase):
     def __init__(self, file: File, folder: _Folder) -> None:
         self._stream, self._folder = file.stream(), folder
         if isinstance(self._stream, io.BytesIO):  # it cannot fail, and some drivers read a byte at a time
-            self.read = self._stream.read  # type: ignore[method-assign]
+            self.read = self._stream.read  # type: ignore[assignment,method-assign]
 
     def read(self, size: int = -1) -> bytes:
         return bytes(self._folder.guarded(lambda: self._stream.read(size), b""))

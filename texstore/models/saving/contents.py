@@ -155,8 +155,8 @@ def _restore_classifier(name: str, arrays: Arrays, parts: Parts) -> Any:
     # A number must be Python's again, since NumPy's would widen float32.
     fitted = {"projection": None} | {key: each if each.ndim else each.item() for key, each in arrays.items()}
     if kind is KernelSVM:
-        fitted["vectors"] = arrays["vectors"].astype(np.float64)
-        estimator.squares_ = squared_lengths(fitted["vectors"])
+        fitted["vectors"] = vectors = arrays["vectors"].astype(np.float64)
+        estimator.squares_ = squared_lengths(vectors)
     for attribute in ("classes", *attributes):
         setattr(estimator, f"{attribute}_", fitted[attribute])
     return estimator
