@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -19,6 +20,11 @@ from texstore.cli import main
 def pytest_configure():
     """A shell's background job ignores Ctrl+C, for which some tests would then wait for ever."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its walks over the libraries and thousands of tests."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -66,6 +66,7 @@ def footprint(dataset, shape=(70, 100)):
     return covered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tile", "stride"), [(None, None), (10, 10), (9, 11), (15, 4)])
 def test_any_part_has_the_very_pixels_and_needs_no_file(store, tmp_path, tile, stride):
     dataset = store.ingest("photo", path := saved(tmp_path, PHOTO), tile=tile, stride=stride)
@@ -80,6 +81,7 @@ def test_any_part_has_the_very_pixels_and_needs_no_file(store, tmp_path, tile, s
         np.testing.assert_array_equal(shown, expected[max(top, 0) : top + height, left : left + width])
 
 
+@pytest.mark.slow
 def test_from_afar_a_pixel_is_a_mean_and_only_what_is_in_sight_is_read(store, tmp_path):
     image = first(store.ingest("photo", saved(tmp_path, PHOTO[:64, :96]), tile=8))
     _, corner = filled(image, Box(0, 0, 8, 8), scale=1 / 2)
@@ -137,6 +139,7 @@ def test_regions_are_drawn_and_found_by_their_outlines(store, tmp_path):
     assert np.flatnonzero(outline).tolist() == [12, 18, 25, 35]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["regions", "annotations"])
 def test_surroundings_are_those_of_the_same_pixels_and_never_of_a_changed_file(store, tmp_path, kind):
     outlines = {kind: saved(tmp_path, OBJECTS, "objects.png")} | ({} if kind == "regions" else {"tile": 5})

@@ -127,6 +127,7 @@ def test_deep_pixels_are_stretched_and_invalid_ones_are_transparent():
     assert np.argwhere(alpha == 0).tolist() == [[5, 5]]
 
 
+@pytest.mark.slow
 def test_a_sample_has_rare_classes_and_leaves_most_blocks_unread(store):
     random = np.random.default_rng(0)
     for block in range(8):

@@ -40,6 +40,7 @@ def test_a_tile_with_other_pixels_is_not_the_same(store, tmp_path):
     assert [position_in(later._index, first._index, tile) for tile in (0, 3)] == [None, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", ["Tiles", "Image"])
 def test_refresh_back_and_a_sent_address_keep_the_tile(copied, view):
     app = Dashboard(copied, Address(view, tile=30))

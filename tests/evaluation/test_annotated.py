@@ -56,6 +56,7 @@ def without_barring(monkeypatch):
     monkeypatch.setattr(folds, "barred_tiles", lambda _, repeats, is_cut: [[] for _ in repeats])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("polygons", "length", "remove_guard"), [(1, 9, without_grouping), (2, 2, without_barring)]
 )

@@ -78,6 +78,7 @@ def test_copies_other_tilings_and_groups_of_the_training_images_are_left_out(sto
         assert (scores["good_count"], scores["label_count"].item()) == (1, 1)
 
 
+@pytest.mark.slow
 def test_copies_with_another_stride_and_no_colour_are_left_out_but_not_what_shares_a_caption(store):
     parts = np.random.default_rng(0).integers(0, 256, (8, 48, 48, 3), np.uint8)
     captioned = parts.copy()
@@ -100,6 +101,7 @@ def grain(count, size=1, seed=0):
 DISC = np.hypot(*(np.indices((128, 128)) - 64)) < 56
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("spec", "finds_it_at_the_edge"), [("lbp", True), ("intensity", False)])
 def test_masks_raise_no_alarms_and_hide_no_defect(store, spec, finds_it_at_the_edge):
     model, parts = store.ingest("good", grain(40), tile=32).train(spec), grain(42, seed=1)

@@ -123,6 +123,7 @@ def test_vistex_is_kept_in_a_store_and_leaves_the_users_data_sets_alone(tmp_path
     assert [store[name].tiles().sizes["tile"] for name in ("vistex", "reproduce-vistex")] == [2, 32]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suite", "figures"),
     [

@@ -36,6 +36,7 @@ def keep_as_released(dataset, scores, **attrs):
     results._write(dataset._version.objects, dataset.name, plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("released", [False, True])
 def test_every_version_opens_a_result_on_its_own_tiles(store, released):
     first = made(store)
@@ -90,6 +91,7 @@ def test_a_removed_data_set_keeps_no_result_under_its_successor(store):
     assert successor.results() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("released", "labels"),
     [(None, LABELS), ({"when": "2020-01-01T00:00:00+00:00"}, LABELS), ({"when": "9999"}, LABELS[::-1])],

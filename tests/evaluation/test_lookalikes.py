@@ -51,6 +51,7 @@ def sets(dataset):
     return search.find(dataset._index, firsts, ALIKE).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"folds": 4}, {"train": 0.5}])
 @pytest.mark.parametrize(("cutting", "tiles"), [({}, 1), ({"tile": 32, "stride": 16}, 9)])
 def test_exposures_of_a_part_stay_on_one_side(store, options, cutting, tiles):
@@ -85,6 +86,7 @@ def test_tiles_and_pieces_give_the_whole_image_s_signature(store, monkeypatch):
     np.testing.assert_array_equal(signatures(divided), whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "options"),
     [
@@ -115,6 +117,7 @@ def test_flat_and_tiny_images_are_not_alike_by_chance(store):
     assert sets(store.ingest("tiny", tiny)) == list(range(300))
 
 
+@pytest.mark.slow
 def test_smooth_images_are_not_chained_by_chance_but_their_repeats_are_found(store):
     images = gaussian_filter(np.random.default_rng(0).normal(size=(1500, 32, 32)), (0, 3, 3))
     images[1] = 0.7 * images[0]

@@ -136,6 +136,7 @@ def test_the_result_is_plain_data_and_ranks_best_first():
     assert rows[0]["std"] == scores["std"].sel(descriptor="stats", model=rows[0]["model"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 def test_a_test_tile_changes_no_other_prediction_of_its_fold(model, monkeypatch):
     monkeypatch.setattr(stream, "POOL", 10)  # so that one round serves several folds

@@ -22,6 +22,7 @@ def photos(tmp_path):
     return tmp_path / "photos"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("known", "new", "difference"),
     [
@@ -47,6 +48,7 @@ def test_predict_takes_the_same_tiles_however_they_came(store, known, new):
     assert prediction["label"].values.tolist() == LABELS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"nodata": 0}, {"channels": "keep"}, {"channels": "keep", "nodata": 0}]
 )

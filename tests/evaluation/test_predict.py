@@ -44,6 +44,7 @@ def test_tables(new):
         prediction_table(prediction, per="file")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["svm", "lda"])
 def test_a_cluster_predicts_the_same(model, new, request):
     here = predict(blobs(), new, model=model)

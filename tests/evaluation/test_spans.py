@@ -62,6 +62,7 @@ def scores_of(dataset, **options):
     return evaluate(features, index, model="lda", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"split": "grouped", "folds": 2}, {"split": "random", "folds": 3}, {"split": "image", "train": 0.5}],
@@ -74,6 +75,7 @@ def test_tiny_spans_score_as_one_does(location, monkeypatch, options):
     xr.testing.assert_identical(scores_of(dataset, **options), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "conditions",
     [{"y": 32}, {"x": 0, "label": "a"}, {"source": ["1[0].png", "stack.tif#2"]}, {"dose": slice(2, 4)}],

@@ -88,6 +88,7 @@ def test_every_form_gives_the_same_features_at_every_entry_point(store, tmp_path
         assert (nearest["index"].item(), nearest["distance"].item()) == (0, 0), form
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "dtype", ["u1", *(pytest.param(each, marks=pytest.mark.slow) for each in ("u2", "f4"))]
 )
@@ -128,6 +129,7 @@ def test_rgb_gives_the_same_colour_features_at_every_entry_point(store, tmp_path
         assert known.similar(image, spec, k=1, **query)["distance"].item() == 0, form
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dims", list(itertools.permutations(["time", "lat", "lon", "wavelength"]))[::5])
 def test_axes_are_named_alike_in_memory_and_in_zarr(store, tmp_path, dims):
     pixels = noise(2, 3, 8, 10)
@@ -163,6 +165,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_padding_follows_the_pixels(store, change):
     images, spec = [noise(23, 31), noise(32, 20, seed=1)], "lbp+glcm"
@@ -243,6 +246,7 @@ def test_a_fitted_step_keeps_its_descriptor(store, fitted_by):
         step.transform(images)
 
 
+@pytest.mark.slow
 def test_describing_an_array_loads_no_reader_of_files():
     script = "import sys, numpy, texstore; texstore.describe(numpy.eye(8), 'lbp'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)

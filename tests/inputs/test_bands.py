@@ -91,6 +91,7 @@ def test_data_sets_that_share_cached_features_keep_their_own_names(store, folder
     assert plain["intensity_feature"].values[0] == "c0_mean"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "pattern", "source", "name"),
     [
@@ -203,6 +204,7 @@ def test_bands_of_several_channels_or_pages(store, folder):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "pixels", "message"),
     [
@@ -245,6 +247,7 @@ def test_other_bands_are_refused_later(store, folder):
     assert store.ingest("union", first).info()["band_names"] == NAMES
 
 
+@pytest.mark.slow
 def test_a_files_own_descriptions_name_its_bands(store, folder):
     def scene(name, *descriptions):
         for seed, label in enumerate("ab"):
@@ -273,6 +276,7 @@ def test_wrong_options(store, folder, options):
         store.ingest("d", folder, **options)
 
 
+@pytest.mark.slow
 def test_bands_on_s3(store, folder, s3_url):
     pixels = fields(folder, ["1", "2"])
     for path in folder.iterdir():
@@ -284,6 +288,7 @@ def test_bands_on_s3(store, folder, s3_url):
     np.testing.assert_array_equal(dataset.tiles()[1, 2], pixels[0, 0])
 
 
+@pytest.mark.slow
 def test_a_listing_that_spills_keeps_each_images_bands_together(store, folder, monkeypatch):
     monkeypatch.setattr("texstore.inputs.spills.MOST_HELD", 2)
     monkeypatch.setattr("texstore.ingest.files.listing.BATCH_FILES", 1)

@@ -84,6 +84,7 @@ def settled_stamps(monkeypatch):
     monkeypatch.setattr(folders, "stamp_of", lambda status: f"{status.st_size}-{status.st_ino}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_batches_of_any_size_give_what_one_batch_gives(tmp_path, monkeypatch, seed):
     given, options = random_job(tmp_path, seed)
@@ -101,6 +102,7 @@ def test_batches_of_any_size_give_what_one_batch_gives(tmp_path, monkeypatch, se
         assert batch["relative"].iloc[size - 1 :].nunique() <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 def test_tiny_batches_give_the_data_set_and_the_summary_of_one(tmp_path, monkeypatch, dtype):
     names = [f"{'ab'[number % 2]}/{number}.png" for number in range(9)]

@@ -89,6 +89,7 @@ def test_a_loop_among_images_is_reported_and_not_followed(folder, ingest):
         assert len(ingest()) == 1
 
 
+@pytest.mark.slow
 def test_only_what_is_new_is_read(folder, ingest, store, tmp_path):
     fill(folder, "a/1.png", "a/2.png", "b/1.png")
     first = ingest()

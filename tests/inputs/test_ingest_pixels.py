@@ -224,6 +224,7 @@ def test_an_image_smaller_than_the_descriptor_is_reported_by_name(folder, ingest
     assert np.isnan(features).all(axis=1).values.tolist() == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "save",
     [

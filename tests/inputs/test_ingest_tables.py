@@ -47,6 +47,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
 def test_any_ordinary_saving_gives_five_text_labels(with_table, text):
     dataset = with_table(text)

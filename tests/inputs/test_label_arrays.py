@@ -32,6 +32,7 @@ def ingested_means(dataset):
     return dict(zip(table["region"].astype(int), table["intensity:mean"], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("image", "labels"), PAIRS.values(), ids=PAIRS)
 def test_each_object_has_its_own_pixels(store, image, labels):
     described = tx.describe(image, "intensity", regions=labels).sel(feature="mean")

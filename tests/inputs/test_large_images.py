@@ -142,6 +142,7 @@ def test_the_orientation_tag_turns_windows_and_blocks(tif):
     assert survey(tif, KEEP).pages[0].block == (32, 16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "layout", [{}, {"compression": "zlib"}, {"tile": (16, 16)}, {"imagej": True}], ids=str
 )

@@ -91,6 +91,7 @@ def test_nodata_in_a_side_file_replaces_the_tiffs_own(tmp_path):
     assert valid_in(assert_as_in_rasterio(path))[0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["nc", "zarr"])
 @pytest.mark.parametrize("has_units", [False, True])
 @pytest.mark.parametrize("order", ["y x", "x y", "time x y"])

@@ -67,6 +67,7 @@ def random_raster(folder, rng):
     return path, len(bands) - has_alpha
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "seed", [*range(30), *(pytest.param(n, marks=pytest.mark.slow) for n in range(30, 300))]
 )
@@ -273,6 +274,7 @@ def test_an_outage_inside_gdal_stays_an_outage(tmp_path, monkeypatch, failing):
         read(path, KEEP)
 
 
+@pytest.mark.slow
 def test_threads_read_side_by_side(tmp_path):
     paths = [raster(tmp_path / f"{n}.tif", BRICK[None] + n, compress="lerc") for n in range(4)]
     with ThreadPoolExecutor(4) as pool:

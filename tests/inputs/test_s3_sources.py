@@ -50,6 +50,7 @@ def sources(s3_url, tmp_path, monkeypatch):
     return f"{s3_url}/in"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outage", OUTAGES, ids=str)
 def test_an_outage_is_no_missing_chunk_and_no_bad_file(sources, proxy, outage):
     for name, request in [("a.png", "a.png"), ("c.zarr", "x/c/1/0"), ("c.zarr", "x/zarr.json")]:
@@ -59,6 +60,7 @@ def test_an_outage_is_no_missing_chunk_and_no_bad_file(sources, proxy, outage):
             read(f"{sources}/{name}", GREY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("request_", ["a.png", "x/c/1/0", "x/zarr.json"])
 def test_skipping_bad_files_skips_none_in_an_outage(sources, proxy, store, request_):
     proxy.inject(Refusal(503, "SlowDown"), request_)

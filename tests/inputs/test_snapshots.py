@@ -39,6 +39,7 @@ def load(tmp_path):
     return load
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "mode", "options"),
     [
@@ -112,6 +113,7 @@ def test_text_pgm(load):
     assert load(b"P2 3 1 # size\n1000\n0 500 # more\n1000\n").pixels.tolist() == [[[0, 500, 1000]]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
 def test_every_orientation_is_turned_upright(load, kind, orientation):

@@ -44,6 +44,7 @@ def test_an_envi_dat_file_is_read_when_it_is_named(tmp_path):
     np.testing.assert_array_equal(dataset.tiles()[0], BRICK)
 
 
+@pytest.mark.slow
 def test_netcdf_is_ingested_quietly(tmp_path):
     rasterio.shutil.copy(raster(tmp_path / "a.tif", "GTiff"), tmp_path / "a.nc", "netCDF")
     script = "import texstore; texstore.open('store').ingest('scene', 'a.nc')"

@@ -45,6 +45,7 @@ def remarked(dataset, labels):
     return [name for name, label in zip(FILES, given, strict=True) if label == "x"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "path", "file"),
     [
@@ -64,6 +65,7 @@ def test_ingest_and_relabel_find_the_same_day(week, place, path, file):
     assert remarked(week, place) == [file]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["ok/2.png", "2.png", "2"])
 def test_a_days_table_does_not_reach_the_other_day(week, path):
     fix = table("tuesday/fix.csv", "ok/1.png", path)
@@ -72,6 +74,7 @@ def test_a_days_table_does_not_reach_the_other_day(week, path):
         assert remarked(week, fix) == ["tuesday/ok/1.png"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["ok/1.png", "OK/1.png", "ok/1", "1.png", "1", "ok/2.png"])
 def test_the_table_of_a_day_that_was_not_ingested_is_refused(store, path):
     fix = table("tuesday/fix.csv", path)
@@ -137,6 +140,7 @@ def test_one_page_does_not_speak_for_its_file(store):
     assert set(column(dataset.relabel({"a.tif#1": "x", "a.tif#2": "x"}), "label").values()) == {"x"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_an_export_gives_its_labels_back(week, suffix):
     labels = {"ok/1.png": "=1", "ok/2.png": "b", "tuesday/ok/1.png": "c"}

@@ -31,6 +31,7 @@ def tiled(store, scenes):
     return store.ingest("tiled", scenes, tile=16, nodata=0, min_valid=0.5)
 
 
+@pytest.mark.slow
 def test_rows_label_their_own_tiles_and_nothing_else_changes(store, scenes, tiled):
     before = tiled.to_dataframe("lbp")
     rows = pd.DataFrame(
@@ -122,6 +123,7 @@ def test_wrong_rows_are_named(tiled):
         tiled.relabel(rows.assign(source=["a/one.tif", "gone.tif"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("headings", [("source", "region"), ("Source", " Region"), ("file", "region")])
 def test_a_table_cut_down_to_one_region_labels_only_that(store, scenes, tmp_path, headings):
     tifffile.imwrite(

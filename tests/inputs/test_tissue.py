@@ -48,6 +48,7 @@ def slide(tmp_path):
     return tmp_path / "slide.tif"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channels", ["colour", "grey", "keep"])
 def test_glass_is_left_out_and_the_rest_is_unchanged(tmp_path, slide, channels):
     store = tx.open(tmp_path / "store")

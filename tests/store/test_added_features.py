@@ -59,6 +59,7 @@ def cloth(store):
     return store.ingest("cloth", photograph("in", range(12)))
 
 
+@pytest.mark.slow
 def test_a_teammate_uses_them_by_name(fresh):
     cloth = tx.open(location := fresh()).ingest("cloth", photograph("in", range(12)))
     tagged = cloth.add_features("cnn", right(cloth))
@@ -88,6 +89,7 @@ def test_they_are_plain_zarr(cloth):
     assert group.attrs["kind"] == "statistics"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wrap",
     [
@@ -122,6 +124,7 @@ def test_rows_that_name_their_tiles_are_matched_by_that(store, capsys):
         cut.add_features("short", shuffled[1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values", "options", "message"),
     [
@@ -171,6 +174,7 @@ def test_tiles_of_one_image_keep_their_own_rows_in_selections_and_unions(store):
         np.testing.assert_array_equal(read(chosen), VALUES[[2, 3, 6, 7]])
 
 
+@pytest.mark.slow
 def test_copies_of_a_file_keep_the_values_that_each_was_given(store, cloth):
     shutil.copy("in/a/00.png", "in/a/12.png")
     cloth = store.ingest("cloth", "in")
@@ -213,6 +217,7 @@ def stated_key(*numbers):
     return state
 
 
+@pytest.mark.slow
 def test_a_selection_of_a_table_in_many_spans_has_the_keys_that_the_format_states(store, monkeypatch):
     monkeypatch.setattr(layers, "PART_ROWS", 2)
     monkeypatch.setattr(table, "_SPAN_ROWS", 2)
@@ -228,6 +233,7 @@ def test_a_selection_of_a_table_in_many_spans_has_the_keys_that_the_format_state
     assert xr.open_zarr(group)["key"].values.tolist() == expected
 
 
+@pytest.mark.slow
 def test_a_listing_looks_only_into_the_additions_that_each_data_set_shares(store, monkeypatch):
     for number in range(4):
         store.ingest(f"d{number}", photograph(f"in{number}", [number])).add_features("cnn", VALUES[[number]])

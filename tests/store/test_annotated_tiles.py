@@ -70,6 +70,7 @@ def test_labelled_tiles_are_stored_in_runs_and_grouped_by_polygon(ingest, tmp_pa
     assert ingest().version == 1
 
 
+@pytest.mark.slow
 def test_edited_polygons_cost_only_their_new_tiles(ingest, draw, tmp_path):
     before = ingest()
     draw(moved := (2, 6, 18, 12), LAKE, town := (30, 40, 33, 42))
@@ -97,6 +98,7 @@ def test_an_image_whose_annotations_are_gone_loses_its_tiles(ingest, draw, tmp_p
     assert_holds(ingest(), tmp_path, WOOD, LAKE)
 
 
+@pytest.mark.slow
 def test_labelled_tiles_never_pass_for_the_grid_but_the_grid_serves_them(ingest, store, draw, tmp_path):
     draw((0, 0, 48, 9))
     ingest()

@@ -11,6 +11,7 @@ from tests.store.helpers import by_source, keys
 from texstore.storage.s3 import Bucket
 
 
+@pytest.mark.slow
 def test_images_on_s3_give_the_segments_of_their_folder(s3_url, textures, store):
     for path in textures.glob("*/*"):
         s3_client().upload_file(str(path), s3_url[5:], f"in/{path.relative_to(textures)}")

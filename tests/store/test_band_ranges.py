@@ -111,6 +111,7 @@ def test_one_range_stays_one(store):
     assert np.shape(ingest(store, "rgb", scenes(bands=3)).value_range) == (2,)
 
 
+@pytest.mark.slow
 def test_a_band_that_strays_is_named_with_a_range_that_serves(store):
     known, brighter = ingest(store, "d", scenes()), scenes(1, gain=np.array([5, 1, 1, 1]))
     notes = known.predict(ingest(store, "new", brighter), "glcm").attrs["notes"]

@@ -32,12 +32,14 @@ def test_a_dry_run_plans_the_missing_work_and_writes_nothing(store, textures):
     assert keys(store.location, "features") == before
 
 
+@pytest.mark.slow
 def test_the_same_folder_gives_the_same_segments_in_any_store(tmp_path, textures):
     tx.open(tmp_path / "a").ingest("one", textures).extract("lbp")
     tx.open(tmp_path / "b").ingest("two", shutil.copytree(textures, tmp_path / "copy")).extract("lbp")
     assert keys(tmp_path / "a", "tiles", "features") == keys(tmp_path / "b", "tiles", "features")
 
 
+@pytest.mark.slow
 def test_relabelling_computes_nothing_and_survives_later_ingests(store, textures):
     first = store.ingest("t", textures)
     values, labels = by_source(first), labels_of(first)
@@ -51,6 +53,7 @@ def test_relabelling_computes_nothing_and_survives_later_ingests(store, textures
     assert labels_of(store.dataset("t", 1)) == labels
 
 
+@pytest.mark.slow
 def test_a_table_given_to_a_later_ingest_relabels(store, textures):
     store.ingest("t", textures)
     table = pd.DataFrame({"path": ["grass/01.png"], "label": ["lawn"], "site": ["north"]})
@@ -62,6 +65,7 @@ def test_a_table_given_to_a_later_ingest_relabels(store, textures):
     assert (labels["grass/01.png"], labels["grass/new.png"]) == ("lawn", "")
 
 
+@pytest.mark.slow
 def test_dropped_images_leave_the_new_version_only(store, textures):
     first = store.ingest("t", textures)
     values = by_source(first)
@@ -115,6 +119,7 @@ def test_an_unknown_data_set_or_version_is_explained(store, textures):
         store.dataset("fabric", version=2)
 
 
+@pytest.mark.slow
 def test_a_long_history_reads_few_tables_and_keeps_every_version(store, tmp_path, monkeypatch):
     monkeypatch.setattr(layers, "_SMALL_ROWS", 1)
     held = []
@@ -129,6 +134,7 @@ def test_a_long_history_reads_few_tables_and_keeps_every_version(store, tmp_path
     assert len(log.newest(root.connect(store.location), "t").layers) <= 3
 
 
+@pytest.mark.slow
 def test_held_images_gain_the_labels_that_they_lack(store, textures):
     assert set(labels_of(store.ingest("t", textures / "brick")).values()) == {""}
     store["t"].relabel({"00.png": "wall"})
@@ -137,6 +143,7 @@ def test_held_images_gain_the_labels_that_they_lack(store, textures):
     assert labels_of(store.ingest("t", textures / "grass")) == labels
 
 
+@pytest.mark.slow
 def test_an_ingest_changes_only_the_labels_that_it_states(store, textures):
     paths = ["brick/00.png", "brick/01.png", "grass/00.png"]
     store.ingest("t", textures, labels=pd.DataFrame({"path": paths, "label": [*"abc"], "group": [*"xyz"]}))
@@ -146,6 +153,7 @@ def test_an_ingest_changes_only_the_labels_that_it_states(store, textures):
     assert found == [["d", "b", ""], ["x", "y", "z"], ["00", "01", "00"]]
 
 
+@pytest.mark.slow
 def test_a_label_taken_away_stays_away(store, textures):
     store.ingest("t", textures).relabel({"brick/00.png": ""})
     assert labels_of(store.ingest("t", textures))["brick/00.png"] == ""

@@ -51,6 +51,7 @@ def test_the_same_picture_saved_again_or_masked_anew_keeps_its_labels(store, fol
     assert "given earlier, and not their folder's: 2" in notes(dataset)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", [shutil.move, shutil.copy])
 def test_a_file_moved_to_another_class_takes_that_class(store, folder, move):
     store.ingest("d", folder, labels=table(path=["ok/0.png"], group="p1")).extract("lbp")
@@ -92,6 +93,7 @@ def test_a_file_sorted_out_of_an_inbox_is_not_held_twice(store, folder, tmp_path
     assert len(store["d"]) == 4
 
 
+@pytest.mark.slow
 def test_a_moved_folder_is_followed(store, folder, tmp_path):
     store.ingest("d", folder)
     moved = folder.rename(tmp_path / "moved")
@@ -100,6 +102,7 @@ def test_a_moved_folder_is_followed(store, folder, tmp_path):
     assert (store.ingest("d", moved).ingested.replaced, len(store["d"])) == (1, 3)
 
 
+@pytest.mark.slow
 def test_a_dropped_file_stays_dropped_until_it_is_restored(store, folder, tmp_path):
     store.ingest("d", folder, tile=16).relabel({"ok/1.png": "suspect"}).drop("ok/1.png")
     (folder / "ok/1.png").touch()
@@ -116,6 +119,7 @@ def test_a_dropped_file_stays_dropped_until_it_is_restored(store, folder, tmp_pa
     assert (len(restored), labels_of(restored)["ok/9.png"]) == (27, "suspect")
 
 
+@pytest.mark.slow
 def test_a_drop_outlasts_the_restating_of_the_tables(store, folder):
     dataset = store.ingest("d", folder).drop("ok/1.png")
     for number in range(17):

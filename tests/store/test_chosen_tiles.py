@@ -142,6 +142,7 @@ def test_dropping_a_tile_names_the_label_that_a_teammate_gave_it_meanwhile(tiled
     assert tiled.drop(tiles=[13]).edited.notes == ()
 
 
+@pytest.mark.slow
 def test_joining_again_names_the_corrections_that_a_union_does_not_follow(store, tiled):
     store.ingest("good", tiled.where(label="ok"))
     tiled.relabel("worn", tiles=[9], whole_images=True)

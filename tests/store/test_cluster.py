@@ -26,6 +26,7 @@ def test_two_worker_processes_give_the_bits_of_describe(location, textures, clie
     assert seen[-1] == ("Extracting features", 8, 8)
 
 
+@pytest.mark.slow
 def test_segments_do_not_depend_on_the_workers(tmp_path, textures, request):
     tx.open(tmp_path / "threads").ingest("t", textures, tile=48)
     client = request.getfixturevalue("client")
@@ -79,6 +80,7 @@ def test_a_worker_with_another_revision_writes_nothing(store, textures, client, 
     assert keys(store.location, "features", "pending") == []
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_see_the_store_is_named(s3_url, textures, client):
     tx.open(s3_url).ingest("t", textures)
     address, endpoint = next(iter(client.nthreads())), os.environ["AWS_ENDPOINT_URL"]

@@ -54,6 +54,7 @@ def as_rgb(*folders):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f4", "f8"])
 def test_grey_descriptors_and_tiles_are_as_if_only_the_luma_were_stored(store, tmp_path, monkeypatch, dtype):
     monkeypatch.setattr(segments, "SEGMENT_BYTES", 1200 * np.dtype(dtype).itemsize)
@@ -75,6 +76,7 @@ def test_grey_descriptors_and_tiles_are_as_if_only_the_luma_were_stored(store, t
     assert_array_equal(colour.tiles(colour=True)[4], images[1][:20, :20].transpose(2, 0, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [[(0, 1)], [(0,), (1,)], [(1,), (0,)]])
 def test_grey_and_rgb_files_mix_in_any_order(store, folders, monkeypatch, order):
     monkeypatch.setattr(lots, "SAMPLE_FILES", 1)
@@ -105,6 +107,7 @@ def test_a_list_of_grey_and_rgb_pillow_images_keeps_its_order(store):
     assert_array_equal(tx.TextureFeatures(SPEC, raw=True).fit_transform(images), wanted)
 
 
+@pytest.mark.slow
 def test_compacting_keeps_grey_and_rgb_apart_with_their_features(store, folders):
     for path in [*folders[0].glob("dim/*"), *folders[1].glob("dim/*")]:
         dataset = store.ingest("d", path)
@@ -139,6 +142,7 @@ def test_bands_do_not_mix_with_rgb(store, folders, tmp_path):
         store.ingest("d", folders[0], tmp_path / "bands.tif")
 
 
+@pytest.mark.slow
 def test_a_union_joins_the_rules_only_where_no_colour_is_at_stake(store, folders):
     old = store.ingest("old", folders[0], channels="grey")
     rgb, grey = store.ingest("rgb", folders[0]), store.ingest("grey", folders[1])
@@ -229,6 +233,7 @@ def test_the_luma_of_rgb_tiles_serves_where_grey_is_meant(store, folders):
     assert store.ingest("copy", lumas).info()["rule"]["channels"] == "grey"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("channels", "colour", "spec"),
     [("colour", False, "lbp"), ("colour", True, SPEC), ("grey", False, "lbp"), ("keep", False, SPEC)],

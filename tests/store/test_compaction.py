@@ -31,6 +31,7 @@ def assert_same(dataset, before):
         xr.testing.assert_identical(found, right)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"nodata": 130}, {"tile": 16, "nodata": 130, "min_valid": 0.99}])
 def test_tiles_labels_and_features_stay_as_they_were(store, tmp_path, options):
     before = everything(daily(store, tmp_path, range(4), **options).drop("1.png"))
@@ -62,6 +63,7 @@ def test_segments_with_unlike_features_lose_none(store, tmp_path):
     assert [store["camera"].extract(spec, dry_run=True).cached for spec in ("lbp", "lzp")] == [4, 2]
 
 
+@pytest.mark.slow
 def test_what_others_publish_meanwhile_stands(store, tmp_path):
     daily(store, tmp_path, range(3))
 
@@ -105,6 +107,7 @@ def test_a_run_that_is_killed_at_any_write_loses_nothing(store, tmp_path, monkey
     assert store["camera"].info()["segments"] == 1
 
 
+@pytest.mark.slow
 def test_ls_says_when_it_would_help(store, cli):
     for number in range(18):
         store.ingest("camera", np.full((8, 8), number, np.uint8))

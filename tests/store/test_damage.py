@@ -176,6 +176,7 @@ def test_a_deleted_newest_entry_reads_as_the_version_before(store, tmp_path):
     assert (store["t"].version, len(store["t"])) == (1, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["values/c.0.0", "zarr.json"])
 def test_repair_has_damaged_features_computed_again(location, tmp_path, file):
     store = build(location, tmp_path / "in")

@@ -21,6 +21,7 @@ def failure(code):
     return OSError(code, os.strerror(code))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [errno.EEXIST, errno.EIO])
 def test_a_link_whose_reply_is_lost_counts_as_made(store, textures, monkeypatch, code):
     def link(*paths, link=os.link):

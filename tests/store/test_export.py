@@ -21,6 +21,7 @@ def dataset(store, textures, small_segments, monkeypatch):
     return store.ingest("t", textures).relabel(labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_a_table_has_every_row_and_exact_values(dataset, tmp_path, suffix):
     dataset.export(path := tmp_path / f"out.{suffix}", "lbp", "glcm(levels=8)")

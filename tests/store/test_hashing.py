@@ -44,6 +44,7 @@ def write_png(path, pixels):
     Image.fromarray(pixels).save(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changing", ["image", "mask"])
 @pytest.mark.parametrize(
     ("name", "write", "most_held"),
@@ -70,6 +71,7 @@ def test_a_file_that_changes_meanwhile_leaves_no_trace(
     assert tile.valid is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reread", [False, True])
 @pytest.mark.parametrize("frame", ["00.png", "01.png"])
 def test_a_frame_is_never_served_for_the_one_before(store, textures, frame, reread):
@@ -96,6 +98,7 @@ def misfile(store, name, source, as_source):
     put_files(version, put.astype(pieces.COLUMNS), "ingest", version.facts)
 
 
+@pytest.mark.slow
 def test_rereading_mends_every_data_set_and_keeps_labels_and_features(store, textures, cli):
     right = by_source(store.ingest("live", textures).relabel({"brick/00.png": "suspect"}))
     misfile(store, "live", "brick/00.png", "grass/00.png")

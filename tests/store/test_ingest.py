@@ -117,6 +117,7 @@ def test_a_changed_file_replaces_its_old_content_in_a_new_version(store, texture
     assert by_source(store.dataset("t", version=1)) == old
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_once", [False, True])
 def test_files_of_one_name_in_two_folders_are_both_kept(store, tmp_path, at_once):
     days = [tmp_path / "monday", tmp_path / "tuesday"]
@@ -164,6 +165,7 @@ def test_a_missing_folder_makes_no_store(tmp_path):
     assert not (tmp_path / "s").exists()
 
 
+@pytest.mark.slow
 def test_a_data_set_keeps_its_own_options(store, textures, tmp_path):
     store.ingest("t", textures, tile=32)
     save(tmp_path / "more" / "a.png", size=(64, 64))
@@ -218,6 +220,7 @@ def test_masks_are_part_of_the_key_and_cannot_be_forgotten(store, tmp_path):
         store.ingest("m", tmp_path / "in")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [np.asarray, list, lambda s: da.from_array(s, (3, 8, 8)), xr.DataArray])
 def test_arrays_keep_their_order_and_labels(store, wrap):
     stack = np.random.default_rng(0).integers(0, 256, (22, 16, 16), np.uint8)
@@ -241,6 +244,7 @@ def test_an_array_with_channels_and_label_columns(store):
     assert features["patient"].values.tolist() == ["1", "1", "2"]
 
 
+@pytest.mark.slow
 def test_a_mirror_has_exactly_its_sources(store, textures):
     first = store.mirror(textures)
     shutil.rmtree(textures / "gravel")

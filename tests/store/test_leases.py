@@ -126,6 +126,7 @@ def test_an_ingest_that_loses_its_lease_at_any_step_publishes_all_or_nothing(sto
     assert published == {True, False}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("another_gc_first", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_gc_that_sleeps_at_any_step_leaves_what_is_published_meanwhile(
     store, objects, monkeypatch, another_gc_first
@@ -153,6 +154,7 @@ def test_a_gc_that_dies_at_any_step_leaves_a_sound_store(store, objects):
         assert_whole(copy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "work",
     [

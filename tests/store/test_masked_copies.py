@@ -31,6 +31,7 @@ def mask(path, rows):
     return path
 
 
+@pytest.mark.slow
 def test_copies_under_other_masks_stay_on_one_side_and_may_differ_in_label(store, tmp_path):
     for label, rows in {"tumour": np.s_[:16], "stroma": np.s_[16:]}.items():
         for seed in range(4):

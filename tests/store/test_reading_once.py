@@ -65,6 +65,7 @@ def test_each_object_takes_one_request_and_they_overlap(store, textures, s3_url,
     assert by_source(dataset) == by_source(tx.open(f"{store.location}2").ingest("t", textures))
 
 
+@pytest.mark.slow
 def test_segments_are_the_same_in_one_pass_or_two(tmp_path, monkeypatch, small_segments):
     folder = mixed_folder(tmp_path / "in")
     tx.open(tmp_path / "once").ingest("t", folder)
@@ -75,6 +76,7 @@ def test_segments_are_the_same_in_one_pass_or_two(tmp_path, monkeypatch, small_s
     assert keys(tmp_path / "once", "tiles") == keys(tmp_path / "cramped", "tiles")
 
 
+@pytest.mark.slow
 def test_segments_stay_near_full(store, textures, tmp_path, small_segments):
     assert store.ingest("alike", textures).info()["segments"] == 8
     assert store.ingest("mixed", mixed_folder(tmp_path / "in")).info()["segments"] <= 16
@@ -123,6 +125,7 @@ def stored_bytes(location):
     return {path.relative_to(location): path.read_bytes() for path in location.glob("features/*/*/*/c*")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["files", "tiles", "array", "ranged"])
 def test_an_ingest_describes_to_the_bits_of_extract(tmp_path, monkeypatch, case):
     monkeypatch.setattr(segments, "SEGMENT_TILES", 16)

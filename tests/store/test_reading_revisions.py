@@ -47,6 +47,7 @@ def test_only_the_files_that_read_otherwise_are_replaced(old):
     assert valid_pixels(old.dataset("wood", before.version)) == valid_pixels(before)
 
 
+@pytest.mark.slow
 def test_files_are_read_again_only_once(old):
     first, second = (old.ingest("wood", "images", masks="masks") for _ in range(2))
     assert first.ingested.decoded == 4  # all but the plain PNG

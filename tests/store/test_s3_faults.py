@@ -56,6 +56,7 @@ def pauses(monkeypatch):
     return taken
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault", [stall, stall_midway, cut_short, lose_reply, SLOW_DOWN, Refusal(500), Refusal(502), Refusal(429)]
 )

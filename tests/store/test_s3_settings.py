@@ -39,6 +39,7 @@ def place(client):
     return client.meta.region_name, client.meta.endpoint_url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variables", "region", "port"),
     [

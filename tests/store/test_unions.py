@@ -97,6 +97,7 @@ def test_selections_of_one_image_join_to_one_with_each_tile_once(store, tmp_path
     assert not store.verify().damage
 
 
+@pytest.mark.slow
 def test_later_calls_add_to_an_image_and_leave_a_dropped_one_out(store, tmp_path):
     for seed, name in enumerate("ab"):
         save(tmp_path / "in" / f"{name}.png", seed)
@@ -112,6 +113,7 @@ def test_later_calls_add_to_an_image_and_leave_a_dropped_one_out(store, tmp_path
     assert by_place(store.ingest("growing", left)) == by_place(cut.where(source="b.png"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [[[0], [16, 32]], [[0], [16]]])
 def test_joined_parts_never_pass_for_the_file(store, tmp_path, rows):
     save(tmp_path / "a.png")
@@ -125,6 +127,7 @@ def test_joined_parts_never_pass_for_the_file(store, tmp_path, rows):
         assert by_place(store.ingest(name, tmp_path / "a.png", tile=16)) == right
 
 
+@pytest.mark.slow
 def test_parts_of_two_images_with_one_name_are_two_groups(store, tmp_path):
     for seed, day in enumerate(["monday", "tuesday"]):
         save(tmp_path / day / "a.png", seed)
@@ -132,6 +135,7 @@ def test_parts_of_two_images_with_one_name_are_two_groups(store, tmp_path):
     assert store.ingest("both", *tops).to_dataframe("lbp")["group"].nunique() == 2
 
 
+@pytest.mark.slow
 def test_parts_that_unions_hold_join_likewise_and_must_agree(store, tmp_path):
     save(tmp_path / "in" / "ok" / "a.png")
     save(tmp_path / "in" / "bad" / "b.png", 1)
@@ -143,6 +147,7 @@ def test_parts_that_unions_hold_join_likewise_and_must_agree(store, tmp_path):
         store.ingest("torn", cut, cut.relabel({"ok/a.png": "bad"}).where(y=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "difference"),
     [
@@ -191,6 +196,7 @@ def test_features_asked_of_an_ingest_are_those_of_extract(store, textures, cli):
     assert "slip" not in store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_union_keeps_its_own_labels_until_its_source_changes_them(store, tmp_path, exact):
     for seed, name in enumerate("abc"):
@@ -208,6 +214,7 @@ def test_a_union_keeps_its_own_labels_until_its_source_changes_them(store, tmp_p
         assert [*labels_of(store.ingest("union", source, exact=exact)).values()] == [label, "bad", "bad"]
 
 
+@pytest.mark.slow
 def test_a_union_follows_its_source_like_a_folder(store, tmp_path):
     for seed, name in enumerate(["moves", "is rewritten", "is dropped", "stays"]):
         save(tmp_path / "in" / "ok" / f"{name}.png", seed)
@@ -229,6 +236,7 @@ def test_a_union_follows_its_source_like_a_folder(store, tmp_path):
     assert (by_source(union), labels_of(union)) == (by_source(right), labels_of(right))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part_rows", [1, 4096])
 def test_parts_of_a_file_that_was_renamed_in_between_are_one_image(store, tmp_path, monkeypatch, part_rows):
     monkeypatch.setattr(layers, "PART_ROWS", part_rows)
@@ -275,6 +283,7 @@ def test_joining_a_mended_source_again_mends_a_union_of_some_tiles(store, tmp_pa
     assert by_place(store.ingest("union", cut.where(y=0, source="a.png"))) == right
 
 
+@pytest.mark.slow
 def test_a_file_that_moved_and_got_a_new_mask_between_joins_is_one_image(store, tmp_path):
     for seed, name in enumerate(["kept", "dropped"]):
         save(tmp_path / "in" / "ok" / f"{name}.png", seed)
@@ -286,6 +295,7 @@ def test_a_file_that_moved_and_got_a_new_mask_between_joins_is_one_image(store, 
     assert labels_of(union) == {"bad/kept.png": "bad"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("earlier", [[0], [0, 16, 32]])
 def test_the_tiles_that_a_union_has_follow_a_file_that_changes(store, tmp_path, earlier):
     save(tmp_path / "in" / "a.png")

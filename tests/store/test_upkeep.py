@@ -139,6 +139,7 @@ def test_removed_features_are_computed_again(location, textures):
     assert dataset.extract("lbp", "ce_tdp").computed == 36
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stray", [".DS_Store", "Thumbs.db", "._a@b", "a@b"])
 def test_a_file_manager_s_strays_change_nothing(store, textures, stray):
     dataset = store.ingest("t", textures)
