@@ -104,6 +104,30 @@ def workbook(path, **sheets):
     return path.read_bytes()
 
 
+def test_a_merged_cell_belongs_to_all_its_rows(with_table, tmp_path):
+    rows = [["Parts"], ["photo", "class", "group"], [NAMES[0], "ok", 7], [NAMES[1]], [NAMES[2], "bad"]]
+    workbook(tmp_path / "a.xlsx", parts=[*rows, [NAMES[3], "ok", 8], [NAMES[4], "bad"]])
+    book = openpyxl.load_workbook(tmp_path / "a.xlsx")
+    for cells in "A1:C1", "B3:B4", "C3:C5", "F1:F40":
+        book["parts"].merge_cells(cells)
+    book.save(tmp_path / "a.xlsx")
+    dataset = with_table((tmp_path / "a.xlsx").read_bytes())
+    assert list(column(dataset, "label").values()) == ["ok", "ok", "bad", "ok", "bad"]
+    assert list(column(dataset, "group").values()) == ["7", "7", "7", "8", NAMES[4]]
+    assert "Images with an empty group" in str(dataset.ingested)
+
+
+def test_groups_that_are_written_only_in_their_first_rows_are_refused(folder, ingest):
+    names = [f"{number}.png" for number in range(7)]
+    for number, name in enumerate(names):
+        put(folder / name, GRASS[16 * number :][:16, :16])
+    table = pd.DataFrame({"path": names, "label": "a", "group": ["p", "", "q", "", "r", "", "s"]})
+    with pytest.raises(tx.InputError, match="each group is written once"):
+        ingest(labels=table)
+    table.loc[6, "group"] = "p"
+    assert column(ingest(labels=table), "group")["6.png"] == "p"
+
+
 def test_a_workbook_with_a_title_numbers_and_dates(with_table, tmp_path):
     rows = [["Survey"], [], [None, "photo", "class", "day"]]
     rows += [[None, "1.png", 0, datetime(2026, 3, 4)], [None, 2, "NA"], [None, 3, None], [None, 4, 1.5]]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice, pairwise
 from operator import not_
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,6 +24,7 @@ from texstore.shelf import Bins, Shelf
 _RESERVED = {"source", "y", "x", "height", "width", "content", "tile", "top", "left", "valid", "channel"}
 _RESERVED |= {"padding_y", "padding_x", "ground_y", "ground_x", "ground_crs"}
 _RESERVED |= {"index", "distance"}  # of a search's hits
+_FEWEST_UNFILLED = 3
 
 Columns = dict[str, list[str]]
 Table: TypeAlias = str | os.PathLike | pd.DataFrame | Mapping[str, str]
@@ -219,10 +220,28 @@ def _from_table(
     notes += strays.notes(f"Rows of {title} with no image")
     if not images.held:
         notes += Tally(chosen(images.relatives, ~listed)).notes(f"Images with no row in {title}")
-        if "label" in columns:
-            is_empty = listed & np.fromiter(map(not_, columns["label"]), bool)
-            notes += Tally(chosen(images.relatives, is_empty)).notes(f"Images with an empty label in {title}")
+        for name in (name for name in ("label", "group") if name in columns):
+            is_empty = listed & np.fromiter(map(not_, columns[name]), bool)
+            lacking = Tally(chosen(images.relatives, is_empty))
+            notes += lacking.notes(f"Images with an empty {name} in {title}")
+        _require_filled_down(cells.get("group", ()), title)
     return listed, columns
+
+
+def _require_filled_down(groups: Iterable[str], title: str) -> None:
+    """Groups that join no images, with gaps below many of them, were meant for those gaps too."""
+    seen, above_gaps = set[str](), 0
+    for group, below in pairwise(chain(islice(groups, spills.MOST_HELD), [None])):
+        if group in seen:
+            return
+        if group:
+            seen.add(group)
+            above_gaps += below == ""
+    if above_gaps >= max(_FEWEST_UNFILLED, len(seen) / 4):
+        raise InputError(
+            f"In {title}, each group is written once, and the cells below it are empty. Write the group in "
+            "each of its rows, or else a group's images are tested by a model that learnt from the others."
+        )
 
 
 def _spread(cells: Column, matched: np.ndarray, images: Images, name: str, title: str) -> Iterator[str]:

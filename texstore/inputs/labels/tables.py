@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, time
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
@@ -190,7 +190,22 @@ def _from_workbook(data: IO[bytes], name: str, images: Images) -> Sheet:
             f"In {name}, several sheets name images: {listing(map(repr, fitting))}. "
             "Save one by itself, or pass it as a DataFrame."
         )
-    return _from_rows(sheets[fitting[0]] if fitting else next(iter(sheets.values()), []), name, images)
+    rows = sheets.get(sheet := next(iter(fitting or sheets), ""), [])
+    if not all(map(all, rows)):  # only a gap can be part of a merged cell, and finding those is slow
+        _fill_merged_cells(rows, data, sheet)
+    return _from_rows(rows, name, images)
+
+
+def _fill_merged_cells(rows: Rows, workbook: IO[bytes], sheet: int | str) -> None:
+    """A cell that is merged over several rows belongs to each."""
+    import openpyxl
+
+    with warnings.catch_warnings(action="ignore"):
+        merged = openpyxl.load_workbook(workbook, keep_links=False)[sheet].merged_cells.ranges
+    for cell in merged:
+        for above, row in pairwise(rows[cell.min_row - 1 : cell.max_row]):
+            if cell.min_col <= len(row):
+                row[cell.min_col - 1] = above[cell.min_col - 1]
 
 
 def _encoding(data: IO[bytes], head: bytes) -> str:
