@@ -177,6 +177,13 @@ def test_regions(store, tmp_path):
     model, stored = assert_all_agree(dataset, "intensity", tmp_path / "in", arrays, *regions)
     assert sorted(stored["region"].values) == ["3"] * 6 + ["7"] * 6
     np.testing.assert_allclose(model.predict(dataset.tiles())["scores"], stored["scores"], atol=1e-4)
+    in_field, by_mask = (
+        model.predict(arrays[0], regions=objects),
+        model.predict(arrays[0], masks=objects == 3),
+    )
+    same = in_field.isel(tile=in_field["region"].values == "3")
+    for name in ("y", "x", "height", "width", "counted", "novelty"):
+        np.testing.assert_allclose(by_mask[name], same[name], rtol=1e-4)
     for sources in (tmp_path / "in", arrays):
         with pytest.raises(UsageError, match="`regions=`"):
             model.predict(sources)

@@ -20,7 +20,7 @@ from texstore.ingest.arrays.storing import masks_and_regions, pages_of, require_
 from texstore.ingest.attempt import Intake
 from texstore.ingest.cutting import plan
 from texstore.ingest.files.outlining import notes_of
-from texstore.inputs import History, Page, Reading, Stack
+from texstore.inputs import History, Page, Picture, Reading, Stack
 from texstore.inputs.arrays.stack import stated_pages
 from texstore.models.labeller import Labeller
 from texstore.models.prediction.pieces import Labelled, Piece, label_pieces, pieces_of, plan_tasks
@@ -42,7 +42,9 @@ def label_arrays(labeller: Labeller, intake: Intake, arrays: Sequence[Any]) -> x
     if intake.rule.regions:
         parts = _label_regions(labeller, intake, stacks)
     else:
-        parts = _label_grids(labeller, intake, stacks)
+        are_boxes = all("valid" in getattr(each, "coords", ()) for each in arrays)  # as `tiles()` are
+        trim = labeller.rule.regions and not (are_boxes and intake.options.masks is None)
+        parts = _label_grids(labeller, intake, stacks, trim)
     return prediction_of(labeller, intake, images, [Labelled.joined(parts).in_order()] if parts else [])
 
 
@@ -117,7 +119,7 @@ def _checked_images(
     )
 
 
-def _label_grids(labeller: Labeller, intake: Intake, stacks: Sequence[Stack]) -> list[Labelled]:
+def _label_grids(labeller: Labeller, intake: Intake, stacks: Sequence[Stack], trim: bool) -> list[Labelled]:
     rule, first = intake.rule, stacks[0]
     if len(stacks) == len(first.pixels) == 1:
         batches, notes = _frame_batches(
@@ -128,8 +130,8 @@ def _label_grids(labeller: Labeller, intake: Intake, stacks: Sequence[Stack]) ->
     intake.notes.extend(notes)
     cropped = [(pieces, [crop_of(stacks[at], own) for at, own in slices]) for pieces, slices in batches]
     if len(cropped) == 1 and all(stack.is_in_memory for stack in stacks):
-        return _label_crops(labeller, rule, *cropped[0])
-    shared, label = _opaque(labeller), dask.delayed(_label_crops)
+        return _label_crops(labeller, rule, *cropped[0], trim)
+    shared, label = _opaque(labeller), dask.delayed(partial(_label_crops, trim=trim))
     return _computed([label(shared, _opaque(rule), _opaque(pieces), crops) for pieces, crops in cropped])
 
 
@@ -157,8 +159,23 @@ def _usable(pages: pd.DataFrame, rule: Rule, notes: list[str]) -> pd.DataFrame:
     return plan.usable_pages(named, rule, notes)
 
 
-def _label_crops(labeller: Labeller, rule: Rule, pieces: list[Piece], crops: list[Crop]) -> list[Labelled]:
-    return label_pieces(labeller, rule, pieces, (each for crop in crops for each in pictures_of(crop, rule)))
+def _label_crops(
+    labeller: Labeller, rule: Rule, pieces: list[Piece], crops: list[Crop], trim: bool
+) -> list[Labelled]:
+    pictures = (each for crop in crops for each in pictures_of(crop, rule))
+    if not trim:
+        return label_pieces(labeller, rule, pieces, pictures)
+    return label_pieces(labeller, rule, *zip(*map(_trimmed, pieces, pictures), strict=True))
+
+
+def _trimmed(piece: Piece, picture: Picture) -> tuple[Piece, Picture]:
+    """An object in its bounding box, as the model's were. A wider border would pass for a partial tile."""
+    if picture.valid is None or not picture.valid.any():
+        return piece, picture
+    rows, columns = (np.flatnonzero(picture.valid.any(axis=axis)).tolist() for axis in (1, 0))
+    box = picture.cropped((slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)))
+    height, width = box.pixels.shape[1:]
+    return piece._replace(top=rows[0], left=columns[0], height=height, width=width), box
 
 
 def _label_regions(labeller: Labeller, intake: Intake, stacks: Sequence[Stack]) -> list[Labelled]:
