@@ -568,6 +568,8 @@ class Dataset:
     def remove_features(self, spec: Spec) -> int:
         """Delete a descriptor's cached features of these tiles, or features that were added to them.
 
+        The cache is shared by segment. A warning names the other data sets that must extract them again.
+
         Args:
             spec: The descriptor or name. Without a tag, all cached features that share it are deleted.
                 Added ones need their tag if the name stands for several.

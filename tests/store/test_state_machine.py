@@ -305,7 +305,8 @@ class Team(RuleBasedStateMachine):
     @precondition(lambda self: self.handles)
     @rule(pick=picks)
     def remove_features(self, pick):
-        with suppress(tx.UsageError):  # it has none
+        with suppress(tx.UsageError), warnings.catch_warnings():  # it may have none
+            warnings.filterwarnings("ignore", ".* shares stored tiles")
             self.any_handle(pick).dataset.remove_features("lbp")
         self.unchecked += [handle for handle in self.handles if handle.lazy is not None][-2:]
 

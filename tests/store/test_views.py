@@ -28,7 +28,8 @@ def test_removed_features_are_computed_from_the_pixels_and_not_stored(location):
     store = tx.open(location)
     view = store.ingest("one", STACK, nodata=int(STACK[0, 5, 5])).features("lbp+glcm")
     right = view.compute()
-    store.ingest("twin", STACK, nodata=int(STACK[0, 5, 5])).remove_features("glcm")
+    with pytest.warns(tx.TexstoreWarning, match="Data set one shares stored tiles with twin"):
+        store.ingest("twin", STACK, nodata=int(STACK[0, 5, 5])).remove_features("glcm")
     assert view.compute().identical(right)
     assert [row["spec"] for row in store["one"].info()["descriptors"]] == ["lbp"]
 

@@ -5,10 +5,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import compress
 
 from texstore.descriptors import Descriptor, parse
 from texstore.descriptors.specs import Term, terms
-from texstore.errors import DamageError, TexstoreWarning, UsageError, listing
+from texstore.errors import DamageError, StoreError, TexstoreWarning, UsageError, listing
 from texstore.storage import additions, features, groups, log, results, root
 from texstore.storage.additions import Addition
 from texstore.storage.documents import named_under
@@ -91,6 +92,7 @@ def remove_features(version: Version, spec: str | Descriptor) -> int:
         )
     keys = [features.features_key(key, segment) for key, each in chosen.items() for segment in each.segments]
     remove_groups(objects, [*keys, *added])
+    _warn_of_sharers(version, {segment for each in chosen.values() for segment in each.segments})
     _warn_of_heirs(version, {each.attrs["spec"] for each in added.values()})
     shapes = [(each.tiles_of(version), each.length) for each in chosen.values()]
     shapes += [each.group.arrays["values"]["shape"] for each in added.values()]
@@ -135,6 +137,25 @@ def _added(version: Version, term: Term) -> dict[str, Addition]:
             f"{hit[-1].tagged(hit)}."
         )
     return chosen
+
+
+def _warn_of_sharers(version: Version, segments: set[str]) -> None:
+    """Features are cached by segment, so all who use one lose them, for all its tiles."""
+    objects = version.objects
+
+    def shares(name: str) -> bool:
+        with suppress(StoreError):  # another data set's damage is not this one's
+            return name != version.name and not segments.isdisjoint(log.newest(objects, name).segments)
+        return False
+
+    names = log.log_names(objects) if segments else []
+    if sharers := [*compress(names, objects.each(shares, names))]:
+        warnings.warn(
+            f"Data set {listing(sharers)} shares stored tiles with {version.name}, and has lost these "
+            "features too, also for the tiles that are stored beside them. Extract them again there.",
+            TexstoreWarning,
+            stacklevel=4,
+        )
 
 
 def _warn_of_heirs(version: Version, removed: set[str]) -> None:
