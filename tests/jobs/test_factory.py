@@ -37,8 +37,10 @@ def test_photographs_are_sorted_and_the_model_is_shipped(reader, monkeypatch):
     mistyped.loc[7, "Verdict"] = "crack"
     mistyped.to_excel("inspection.xlsx", index=False)
 
+    reader.follow(until="Look at the mistakes")
+    parts = tx.open("line.tex")["parts"]
+    newest = parts.drop("monday/IMG_0000.JPG")  # which moves every position since the scores
     reader.follow(until="Train")
-    parts = reader.names["parts"]
     scores = parts.result()
     folds = parts.to_dataframe().assign(fold=scores["tile_fold"].values[0]).groupby("group")["fold"]
     assert folds.nunique().to_dict() == {str(part): 1 for part in sheet["group"]}
@@ -49,7 +51,7 @@ def test_photographs_are_sorted_and_the_model_is_shipped(reader, monkeypatch):
 
     sheet.to_excel("inspection.xlsx", index=False)
     reader.follow(until="Label new photographs")
-    assert tx.load_model("line.model").info()["version"] == parts.version + 1
+    assert tx.load_model("line.model").info()["version"] == newest.version + 1
 
     Path("line").mkdir()
     shutil.move("line.model", "line")

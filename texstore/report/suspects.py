@@ -27,8 +27,9 @@ def suspect_labels(scores: xr.Dataset) -> pd.DataFrame:
         scores: What `Dataset.evaluate` or `Dataset.result` returned.
 
     Returns:
-        By position, the likeliest wrong label first: the `label`, the `suggested` one, the `evidence`, how
-        many `answers` the tile got, and how many of them are `agreeing` with the suggestion.
+        The likeliest wrong label first: the `label`, the `suggested` one, the `evidence`, how many `answers`
+        the tile got, and how many of them are `agreeing` with the suggestion. The index is the position in
+        the version and selection that were scored, so take a tile's name from `scores["source"]`.
 
     Example:
         >>> from texstore.report import suspect_labels
