@@ -248,6 +248,17 @@ def test_other_bands_are_refused_later(store, folder):
 
 
 @pytest.mark.slow
+def test_a_first_scene_without_names_lets_no_other_order_in(store, folder):
+    for seed, names in enumerate([(), ("red", "nir"), ("nir", "red")]):
+        save_scene(folder / f"{seed}.tif", noise(seed, (2, 24, 24)), descriptions=names)
+    store.ingest("all", folder / "0.tif", value_range=(0, 4095))
+    nameless, swapped = store.ingest("all", folder / "1.tif"), store.ingest("swapped", folder / "2.tif")
+    for name, *sources in ("all", folder / "2.tif"), ("all", swapped), ("union", nameless, swapped):
+        with pytest.raises(InputError, match="same order"):
+            store.ingest(name, *sources)
+
+
+@pytest.mark.slow
 def test_a_files_own_descriptions_name_its_bands(store, folder):
     def scene(name, *descriptions):
         for seed, label in enumerate("ab"):

@@ -50,6 +50,21 @@ def test_measurements_and_empty_cells_are_no_sign_of_change(segmented):
     assert relabelled.sort_values("region")["label"].tolist() == ["a", "b"]
 
 
+def test_an_area_of_ones_own_is_a_feature_but_that_of_an_export_is_none(segmented):
+    cells = segmented(LABELS)
+    rows = {"source": "field.tif", "region": [2, 1], "area": [35.5, 20.5], "solidity": [0.5, 1]}
+    cells.add_features("shape", pd.DataFrame(rows))
+    cells.add_features("other", cells.to_dataframe().assign(solidity=1))
+    table = cells.to_dataframe("shape", "other").sort_values("region")
+    assert [*table.filter(like=":")] == ["shape:area", "shape:solidity", "other:solidity"]
+    assert table["shape:area"].tolist() == [20.5, 35.5]
+
+
+def test_an_images_column_cannot_hide_behind_a_regions_own(segmented):
+    with pytest.raises(tx.UsageError, match="coordinate area of their own"):
+        segmented(LABELS).relabel(pd.DataFrame({"source": ["field.tif"], "label": "a", "area": "7"}))
+
+
 def test_labels_of_tiles_of_another_size_are_refused(tmp_path):
     store = tx.open(tmp_path / "tiles.tex")
     table = store.ingest("large", LABELS, tile=16).to_dataframe().assign(label=[*"abcd"])

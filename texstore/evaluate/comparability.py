@@ -1,6 +1,5 @@
 """Refusing new images whose features cannot be compared with a data set's."""
 
-import json
 import re
 import warnings
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from texstore.errors import InputError, TexstoreWarning
 from texstore.inputs import Page, channels_in_words
 from texstore.inputs.metadata.resolutions import page_resolution
 from texstore.storage import resolutions
-from texstore.storage.band_names import Names, distinct, joint_names
+from texstore.storage.band_names import Names, joint_names
 from texstore.storage.facts import Facts
 from texstore.views import TileIndex
 
@@ -34,7 +33,7 @@ class Imagery:
     def of(cls, index: TileIndex, tiles: np.ndarray | None = None) -> "Imagery":
         """That of all the tiles, or of the images that have these."""
         pieces = _ALL if tiles is None else np.unique(index.locate(tiles)[0])
-        sides, names = _sides(index)[pieces], _band_names(index, pieces)
+        sides, names = _sides(index)[pieces], index.band_names(pieces)
         bounds = (int(sides.max(axis=1).min()), int(sides.min(axis=1).max())) if len(sides) else (0, 0)
         facts = replace(
             index.version.facts,
@@ -79,7 +78,7 @@ class Imagery:
                     "Ingest the images of one into a new data set, as those of the other were."
                 )
         notes = []
-        for bands in _band_names(new):
+        for bands in new.band_names():
             notes += self.require_bands(f"data set {name}", bands, bool(theirs.rule.bands))
         self._require_kind(f"Data set {name}", theirs.dtype, theirs.channels)
         return notes + self.require_resolution(f"Data set {name}", _resolutions(new))
@@ -152,11 +151,3 @@ def _resolutions(index: TileIndex, pieces: np.ndarray | slice = _ALL) -> Sequenc
     if not facts.resolutions or facts.rule.mpp:
         return facts.resolutions or [""]
     return index.distinct("resolution", pieces)
-
-
-def _band_names(index: TileIndex, pieces: np.ndarray | slice = _ALL) -> list[Names]:
-    """A data set whose images disagree has no names, and each piece still has its own."""
-    facts = index.version.facts
-    if facts.band_names or facts.channels == 1:
-        return distinct([facts.band_names])
-    return distinct(tuple(json.loads(cell)) for cell in index.distinct("band_names", pieces) if cell)

@@ -19,6 +19,7 @@ from texstore.ingest.cutting.plan import require_one_kind
 from texstore.ingest.files.listing import list_files
 from texstore.ingest.files.storing import ingest_files
 from texstore.ingest.merging.changes import Changes
+from texstore.ingest.merging.labels import require_free_names
 from texstore.ingest.merging.merge import merges
 from texstore.ingest.options import Options, require_same_rule
 from texstore.ingest.summary import BadFilesError, Summary, left_out_note
@@ -34,6 +35,7 @@ from texstore.storage.log import Version
 from texstore.storage.objects import Objects
 from texstore.storage.spill import Spill
 from texstore.storage.table import Table
+from texstore.views.index import TileIndex
 
 
 @dataclass
@@ -186,9 +188,7 @@ def _as_needed(attempt: Attempt, fresh: pd.DataFrame) -> pd.DataFrame:
 def _labelled_facts(attempt: Attempt, stored: _Stored) -> Facts:
     """What the data set is after the ingest, as far as that does not depend on the pixels."""
     options, facts, arrived = attempt.options, attempt.version.facts, stored.batches[0]
-    for name in pieces.REGION_COLUMNS if attempt.rule.regions else ():
-        if f"{pieces.LABEL_PREFIX}{name}" in arrived:
-            raise UsageError(f"Regions have a coordinate {name} of their own. Give yours another name.")
+    require_free_names(arrived, attempt.rule)
     are_files = not arrived["is_array"].any()
     from_table = are_files and options.labels is not None and f"{tables.STATED_PREFIX}label" in arrived
     origins = [facts, *(dataset.facts for dataset in stored.datasets)]
@@ -244,12 +244,13 @@ def _band_names(attempt: Attempt, stored: _Stored, keeps_tiles: bool, notes: lis
     """A data set whose bands have no names gets none from what is added to it."""
     version = attempt.version
     versions = [*[version] * keeps_tiles, *stored.datasets]
-    named = {each.facts.band_names: f"data set {each.name}" for each in versions}
-    for bands, source in stored.bands.items():
-        named.setdefault(tuple(band.name for band in bands), source)
-    if keeps_tiles and not version.facts.band_names:
-        return ()
-    return joint_names(named, bool(attempt.rule.bands), notes)
+    arriving = {tuple(band.name for band in bands): source for bands, source in stored.bands.items()}
+    if not (any(arriving) or stored.datasets):
+        return version.facts.band_names if keeps_tiles else ()
+    named = {names: f"data set {each.name}" for each in versions for names in TileIndex(each).band_names()}
+    named |= {names: source for names, source in arriving.items() if names not in named}
+    names = joint_names(named, bool(attempt.rule.bands), notes)
+    return () if keeps_tiles and not version.facts.band_names else names
 
 
 def _byte_bands(facts: Facts, stored: _Stored) -> set[int]:

@@ -1,5 +1,6 @@
 """Where each tile of a version is stored."""
 
+import json
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
@@ -11,6 +12,7 @@ import pandas as pd
 from dask.task_spec import Task
 from numpy.typing import DTypeLike
 
+from texstore.storage.band_names import Names, distinct
 from texstore.storage.documents import digest, digest_of
 from texstore.storage.log import Version
 from texstore.storage.pieces import is_left_out
@@ -82,6 +84,13 @@ class TileIndex:
         """The sorted values of an optional column of text, in these pieces."""
         orders = np.unique(self.codes["order"].to_numpy()[pieces])
         return sorted(set().union(*self._spans.reduce_some(orders, partial(_distinct, column))))
+
+    def band_names(self, pieces: np.ndarray | slice = slice(None)) -> list[Names]:
+        """Each set of names that these pieces have. A data set whose images disagree has none of its own."""
+        facts = self.version.facts
+        if facts.band_names or facts.channels == 1:
+            return distinct([facts.band_names])
+        return distinct(tuple(json.loads(cell)) for cell in self.distinct("band_names", pieces) if cell)
 
     def __len__(self) -> int:
         return int(self._offsets[-1])

@@ -11,7 +11,7 @@ import pandas as pd
 from texstore import inputs
 from texstore.errors import TexstoreWarning, UsageError
 from texstore.ingest.edits.tile_labels import TileLabels
-from texstore.ingest.merging.labels import by_file, labels_differ, updated
+from texstore.ingest.merging.labels import by_file, labels_differ, require_free_names, updated
 from texstore.ingest.merging.own_labels import has_own_labels
 from texstore.ingest.options import flat
 from texstore.ingest.tables import place_of
@@ -63,6 +63,7 @@ def relabel(
                 found, labels, pattern, path_column=path_column, label_column=label_column, held=images.held
             )
             relabelled = _relabelled(table, stated, files, None)
+        require_free_names(relabelled, rule)
         put = _changed_files(relabelled, table)
         facts = version.facts.with_patterns(inputs.with_pattern(version.facts.label_patterns, pattern))
         if put.empty and facts == version.facts:

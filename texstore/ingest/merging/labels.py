@@ -6,16 +6,19 @@ These are the labels of whole files. `own_labels` says how those of their tiles 
 import pandas as pd
 
 from texstore import inputs
+from texstore.errors import UsageError
 from texstore.ingest.merging.origins import newly_stated
 from texstore.ingest.tables import STATED_PREFIX, is_coordinate
 from texstore.storage.pieces import (
     LABEL,
     LABEL_PREFIX,
+    REGION_COLUMNS,
     file_labels,
     has_records,
     is_outlined,
     label_columns,
 )
+from texstore.storage.rule import Rule
 
 
 def by_file(table: pd.DataFrame, key: str) -> pd.DataFrame:
@@ -89,3 +92,10 @@ def updated(table: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
 def labels_differ(table: pd.DataFrame, before: pd.DataFrame) -> pd.Series:
     names = label_columns(table)
     return (table[names] != before.reindex(columns=names, fill_value="").fillna("")).any(axis=1)
+
+
+def require_free_names(table: pd.DataFrame, rule: Rule) -> None:
+    """Refuse a user's coordinate that those of regions would hide."""
+    for name in REGION_COLUMNS if rule.regions else ():
+        if f"{LABEL_PREFIX}{name}" in table:
+            raise UsageError(f"Regions have a coordinate {name} of their own. Give yours another name.")

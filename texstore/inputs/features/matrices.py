@@ -28,6 +28,7 @@ from texstore.inputs.features.places import (
 )
 
 _BATCH_BYTES = 16 << 20
+_BOX = ("y", "x", "height", "width")
 _SIGNS = ("content", *EXTENT)  # these do not find a row's tile, but show whether it has changed
 
 
@@ -232,6 +233,8 @@ def _columns_and_places(
     columns = [name for name in heading.columns if name not in used]
     if not places.empty:
         others = {*COORDINATES, *coordinates}
+        if not ({*_BOX} <= {*heading.columns} or any(":" in str(name) for name in columns)):
+            others -= {*EXTENT}  # outside an export, these are the user's own measurements
         columns = [name for name in columns if name not in others and not _is_counted(str(name), columns)]
     if words := [name for name in columns if is_text(heading[name])]:
         raise InputError(f"{title} must be real numbers, and these columns are not: {listing(words)}.")
