@@ -36,8 +36,8 @@ class Changes:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self.tiles_lost = 0
-        self._read_again = False
         """Of those that the data set had."""
+        self._read_again = False
         self._counts = Counter[str]()
         self._redrawn = Counter[str]()  # the tiles that files with other annotations had
         self._unlabelled = 0
