@@ -52,7 +52,7 @@ class Pairing(NamedTuple):
 
 
 class Matrices:
-    """Symmetric matrices whose level i stands for `values[i]`, in the form of `kernels.pairing`."""
+    """Symmetric matrices whose level i stands for `values[i]`, in the form of `kernels.pairs`."""
 
     def __init__(self, values: Sequence[int], footprint: Footprint) -> None:
         self.values, self.footprint = np.array(values, np.int64), footprint
