@@ -24,7 +24,7 @@ ALIKE = 0.5
 _JOINING = ((ALIKE, 0.75), (0.7, 0.1), (0.9, 0.1))
 
 Finder = Callable[[np.ndarray, float], np.ndarray]
-"""As `lookalikes.find`: from a tile of each of some images and a correlation, to a set for each."""
+"""As `lookalikes.search.find`: from a tile of each of some images and a correlation, to a set for each."""
 
 
 class Units(NamedTuple):
