@@ -21,9 +21,9 @@ class Axes(NamedTuple):
 
 def find_axes(names: Sequence[Hashable], shape: Sequence[int]) -> Axes:
     """The axes of an array in a file, which has no `channel_axis` and no agreed order to fall back on."""
-    if axes := _by_name(names, _named_channel(names)):
-        return axes
     channel = _named_channel(names)
+    if axes := _by_name(names, channel):
+        return axes
     plane = [axis for axis, length in enumerate(shape) if axis not in channel and length > 1]
     if len(plane) != 2:
         raise InputError(

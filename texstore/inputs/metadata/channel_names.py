@@ -7,7 +7,7 @@ from texstore.inputs.images import Band
 
 
 def named_bands(stated: Sequence[str | None], count: int) -> tuple[Band, ...]:
-    """None unless the names tell that many bands apart. One that has no name goes by its number."""
+    """Empty unless the names tell that many bands apart. One that has no name goes by its number."""
     names = [(name or "").strip() for name in stated]
     filled = [name or f"c{channel}" for channel, name in enumerate(names)]
     return tuple(map(Band, filled)) if any(names) and 1 < count == len(filled) == len({*filled}) else ()
