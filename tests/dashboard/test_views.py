@@ -147,7 +147,7 @@ def test_a_missing_extra_says_what_to_install(store, monkeypatch):
 def test_a_data_set_made_again_is_not_shown_with_its_predecessors_tiles(store):
     store.ingest("d", noise(4))
     app = tx.dashboard(store)
-    app.visit.indexing(store["d"]).result()
+    app.visit.browser(store["d"])
     shutil.rmtree(store.location)
     assert store.ingest("d", noise(4)[:, ::-1]).version == 1
     np.testing.assert_array_equal(list(tiles_in(view(app, "Tiles")).values()), noise(4)[:, ::-1])

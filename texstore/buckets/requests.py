@@ -16,7 +16,7 @@ from texstore.buckets.failures import ConflictError, ForeignReplyError, code_of,
 from texstore.buckets.retries import persistently
 from texstore.errors import BucketError
 
-_WRITER = "writer"  # the metadata that tells which call wrote an object
+WRITER = "writer"  # the metadata that tells which call wrote an object
 _FIRST_BYTE = slice(0, 1)
 
 
@@ -72,7 +72,7 @@ def create(url: str, data: bytes) -> bool:
     """Write an object unless its key is taken. True if this call wrote it, even where a reply was lost."""
     bucket, key = bucket_and_key(url)
     writer = uuid.uuid4().hex
-    upload = {"Body": data, "ContentLength": len(data), "Metadata": {_WRITER: writer}}
+    upload = {"Body": data, "ContentLength": len(data), "Metadata": {WRITER: writer}}
 
     def attempt(client: Any) -> bool:
         try:
@@ -146,7 +146,7 @@ def _download(client: Any, url: str, part: slice | None, etag: str = "") -> Down
     else:
         size, data = len(data), data[part or slice(None)]
     metadata = {name.lower(): value for name, value in reply.get("Metadata", {}).items()}
-    return Download(data, reply.get("ETag", ""), size, metadata.get(_WRITER))
+    return Download(data, reply.get("ETag", ""), size, metadata.get(WRITER))
 
 
 def _range(part: slice) -> str:

@@ -72,7 +72,7 @@ class _Upload(io.RawIOBase):
 
     def _send_part(self) -> None:
         if not self._id:
-            self._id = _ask("create_multipart_upload", self._url, Metadata={"writer": self._writer})[
+            self._id = _ask("create_multipart_upload", self._url, Metadata={requests.WRITER: self._writer})[
                 "UploadId"
             ]
         part, data = {"PartNumber": len(self._parts) + 1}, bytes(self._unsent)

@@ -1,7 +1,6 @@
 """What every view is given: the address to follow, the data set that it names, and the store's jobs."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +19,6 @@ from texstore.report import TileBrowser
 from texstore.report.browser import DatasetLike, require_scored
 from texstore.store import Store
 
-_INDEXERS = ThreadPoolExecutor(2, "texstore-index")
 _OF_A_RESULT = ("Results", "Labels")  # their `tile` is among those that `result` scored, which never move
 _JOBS: dict[str, Jobs["Outcome"]] = {}
 
@@ -52,7 +50,7 @@ class Visit:
         self.edits = Edits(self._show_edited)
         self._followers: list[tuple[Callable[[], object], set[str]]] = []
         self._watchers: list[Callable[[], object]] = []
-        self._browsers: dict[tuple[str, str], Future[TileBrowser]] = {}
+        self._browsers: dict[tuple[str, str], TileBrowser] = {}
         self._dataset: Dataset | None = None
 
     def follow(self, draw: Callable[[], object], *names: str) -> None:
@@ -171,12 +169,10 @@ class Visit:
 
     def browser(self, dataset: DatasetLike | None = None) -> TileBrowser:
         """The tiles of the version that is shown, or of another or a selection. Each is indexed once."""
-        return self.indexing(self.dataset if dataset is None else dataset).result()
-
-    def indexing(self, dataset: DatasetLike) -> Future[TileBrowser]:
+        dataset = self.dataset if dataset is None else dataset
         key = dataset.name, dataset.identity  # a version's number is used again after a removal and `gc`
         if key not in self._browsers:
-            self._browsers[key] = _INDEXERS.submit(_indexed, dataset)
+            self._browsers[key] = _indexed(dataset)
         return self._browsers[key]
 
     def scored_tiles(self, scores: xr.Dataset) -> TileBrowser:

@@ -27,7 +27,7 @@ from texstore.scales import Parts
 from texstore.views import TileIndex
 
 REFERENCE_TILES = 3000
-"""The most that a model keeps. With so many classes that each would lack neighbours, it is a whole pool."""
+"""The most that a model keeps. With so many classes that each would lack neighbours, it keeps more."""
 
 
 def plan_novelty(
